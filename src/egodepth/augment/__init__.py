@@ -1,0 +1,1 @@
+"""Augmentation ops, policies and schedules."""

@@ -1,0 +1,31 @@
+"""The command: arguments in, text out."""
+
+import pkgutil
+import sys
+from importlib import import_module
+
+import typer
+
+from egodepth.cli import verbs
+from egodepth.errors import UserError
+
+app = typer.Typer(
+    help="Learn depth and camera motion from plain video, with no labels.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.callback()(lambda: None)
+for _verb in pkgutil.iter_modules(verbs.__path__):
+    import_module(f"{verbs.__name__}.{_verb.name}").register(app)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="egodepth")
+    except UserError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except OSError as error:
+        print(f"Error: {error}. Check the path, its permissions and the free space on its disk.", file=sys.stderr)
+        sys.exit(2)

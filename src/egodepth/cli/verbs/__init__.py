@@ -1,0 +1,1 @@
+"""A module for each verb. None imports a heavy library until it runs."""

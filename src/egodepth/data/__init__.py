@@ -1,0 +1,1 @@
+"""Readers, the frame cache, the batch type and the rendered street."""

@@ -1,0 +1,50 @@
+"""One physical camera, as a camera file describes it."""
+
+import math
+
+import numpy as np
+import torch
+from jaxtyping import Float
+
+from egodepth.geometry import Camera
+from egodepth.settings import Settings
+
+Size = tuple[int, int]
+"""Width, then height."""
+
+
+class Calibration(Settings):
+    """Intrinsics in pixels of a picture of this size, with OpenCV's distortion (k1, k2, p1, p2, k3)."""
+
+    width: int
+    height: int
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    distortion: tuple[float, float, float, float, float] = (0, 0, 0, 0, 0)
+
+    @staticmethod
+    def from_fov(size: Size, degrees: float) -> "Calibration":
+        """A centred pinhole with this horizontal field of view."""
+        width, height = size
+        focal = width / 2 / math.tan(math.radians(degrees) / 2)
+        return Calibration(width=width, height=height, fx=focal, fy=focal, cx=(width - 1) / 2, cy=(height - 1) / 2)
+
+    @property
+    def size(self) -> Size:
+        return self.width, self.height
+
+    def camera(self) -> Camera:
+        """The pinhole part, as a batch of one."""
+        return Camera(torch.tensor([[self.fx, self.fy]]), torch.tensor([[self.cx, self.cy]]))
+
+    def matrix(self) -> Float[np.ndarray, "3 3"]:
+        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
+
+    def resized(self, size: Size) -> "Calibration":
+        if size == self.size:
+            return self
+        camera = self.camera().scaled(size[0] / self.width, size[1] / self.height)
+        (fx, fy), (cx, cy) = camera.focal[0].tolist(), camera.centre[0].tolist()
+        return Calibration(width=size[0], height=size[1], fx=fx, fy=fy, cx=cx, cy=cy, distortion=self.distortion)

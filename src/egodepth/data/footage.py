@@ -1,0 +1,47 @@
+"""What every reader gives: one run of frames from one camera."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+
+import numpy as np
+from jaxtyping import UInt8
+
+from egodepth.data.calibration import Calibration, Size
+
+
+@dataclass(frozen=True)
+class Frame:
+    position: int
+    """Its place in the footage, from 0."""
+    seconds: float
+    name: PurePath
+    """Where its outputs go under an output folder, with no suffix."""
+    rgb: UInt8[np.ndarray, "h w 3"]
+
+
+class Footage(ABC):
+    """A video, a folder of frames or a KITTI drive."""
+
+    path: Path
+    size: Size
+    """Of the upright picture; in a folder of unrelated images, of the first."""
+    calibration: Calibration | None = None
+    """The dataset's camera or the one that the user gave, at `size`."""
+    listed: tuple[int, ...] | None = None
+    """The positions that a split list names. The other frames serve only as their neighbours."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def read(self, positions: Iterable[int] | None = None, size: Size | None = None) -> Iterator[Frame]:
+        """The frames at these rising positions (by default all), resized if `size` is given.
+
+        Calls are independent, so several threads may read at once.
+        """
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """A digest that changes whenever the frames do."""

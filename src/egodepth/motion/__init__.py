@@ -1,0 +1,1 @@
+"""Camera motion and depth from geometry alone."""

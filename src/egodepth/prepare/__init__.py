@@ -1,0 +1,1 @@
+"""Footage into cached clips."""

@@ -1,0 +1,1 @@
+"""The recipe, the presets and the one trainer."""
