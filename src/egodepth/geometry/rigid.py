@@ -28,6 +28,12 @@ class Rigid:
         rotation = eye + angle.sin() / angle * cross + 2 * ((angle / 2).sin() / angle).square() * (cross @ cross)
         return Rigid(rotation, translation)
 
+    @staticmethod
+    def from_euler(angles: Float[Tensor, "*b 3"], translation: Float[Tensor, "*b 3"]) -> "Rigid":
+        """The rotation Rx @ Ry @ Rz, from angles in that order."""
+        x, y, z = Rigid.from_axis_angle(torch.diag_embed(angles), translation).rotation.unbind(-3)
+        return Rigid(x @ y @ z, translation)
+
     def matrix(self) -> Float[Tensor, "*b 4 4"]:
         top = torch.cat([self.rotation, self.translation[..., None]], -1)
         return torch.cat([top, top.new_tensor([0, 0, 0, 1]).expand(*top.shape[:-2], 1, 4)], -2)

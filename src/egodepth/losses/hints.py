@@ -1,0 +1,34 @@
+"""Terms that pull a prediction towards a known answer, in that answer's scale."""
+
+import torch
+import torch.nn.functional as F
+from jaxtyping import Float
+from torch import Tensor
+
+from egodepth.geometry import Rigid
+
+OUTLIER = 0.5
+"""The error in log depth at which a pixel pulls half as hard as under L1."""
+USUAL_STEP, USUAL_TURN = 0.1, 0.03
+"""A clip's usual translation, in the hints' unit, and rotation, in radians."""
+
+
+def log_depth_error(inverse_depths: list[Float[Tensor, "b rows columns"]], known: Float[Tensor, "b h w"]) -> Tensor:
+    """A robust error in log inverse depth where `known` is positive, averaged over scales. It forgives no scale."""
+    known = known.detach()
+    present = known > 0
+    full = torch.stack([torch.where(present, known, 1).log(), present.to(known.dtype)], 1)
+    errors = []
+    for inverse_depth in inverse_depths:
+        size = inverse_depth.shape[1:]
+        total, share = (full if size == known.shape[1:] else F.interpolate(full, size, mode="area")).unbind(1)
+        error = (inverse_depth.log() - total / share.clamp(min=1e-6)).abs()
+        errors.append(OUTLIER * (torch.log1p(error / OUTLIER) * share).sum() / share.sum().clamp(min=1e-6))
+    return torch.stack(errors).mean()
+
+
+def pose_error(predicted: Rigid, known: Rigid) -> Tensor:
+    """The distance between two motions, in usual steps and usual turns. It is not squared, so bad poses pull no harder."""
+    step = (predicted.translation - known.translation).square().sum(-1) / USUAL_STEP**2
+    turn = (predicted.rotation - known.rotation).square().sum((-2, -1)) / 2 / USUAL_TURN**2
+    return ((step + 1e-6).sqrt() + (turn + 1e-6).sqrt() - 2e-3).mean()

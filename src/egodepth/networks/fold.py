@@ -1,0 +1,43 @@
+"""Batch norms folded into the convolutions before them."""
+
+import copy
+from itertools import pairwise
+from typing import TypeVar
+
+import torch
+from timm.layers import ConvNormAct
+from timm.models import _efficientnet_blocks as blocks
+from timm.models import mobilenetv3, resnet
+from timm.models._features import FeatureListNet
+from torch import nn
+from torch.nn.utils import fuse_conv_bn_weights
+
+Module = TypeVar("Module", bound=nn.Module)
+
+IN_ORDER = (
+    nn.Sequential,
+    FeatureListNet,
+    ConvNormAct,
+    resnet.BasicBlock,
+    resnet.Bottleneck,
+    blocks.ConvBnAct,
+    blocks.DepthwiseSeparableConv,
+    blocks.EdgeResidual,
+    blocks.InvertedResidual,
+    mobilenetv3.MobileNetV3Features,
+)
+"""Modules known to feed a convolution to the norm declared next, and to nothing else. Others keep their norms."""
+
+
+def for_inference(module: Module) -> Module:
+    """A frozen, channels-last copy with the same outputs as `module.eval()`, and fewer layers."""
+    folded = copy.deepcopy(module).eval().requires_grad_(False)
+    for parent in [parent for parent in folded.modules() if type(parent) in IN_ORDER]:
+        for (_, conv), (name, norm) in pairwise(list(parent.named_children())):
+            if type(conv) is nn.Conv2d and isinstance(norm, nn.BatchNorm2d):
+                assert norm.running_mean is not None and norm.running_var is not None
+                conv.weight, conv.bias = fuse_conv_bn_weights(
+                    conv.weight, conv.bias, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
+                )
+                setattr(parent, name, getattr(norm, "act", nn.Identity()))  # timm's norms may end in an activation.
+    return folded.to(memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -1,0 +1,43 @@
+"""Monodepth2's depth network (Godard et al. 2019), over any timm encoder."""
+
+import torch
+import torch.nn.functional as F
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from egodepth.geometry import Camera
+from egodepth.networks.encoder import Encoder
+from egodepth.networks.interface import DepthNetwork
+from egodepth.networks.layers import Head, enlarge, halved
+
+WIDTHS = (16, 32, 64, 128, 256, 256, 256)
+SCALES = 4
+FARTHEST, NEAREST = 0.01, 10.0
+
+
+class UNet(DepthNetwork):
+    """Each list of layers is indexed by level, finest first."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        super().__init__()
+        self.encoder = encoder
+        deepest = max(encoder.widths)
+        widths = WIDTHS[:deepest]
+        below = (*widths[1:], encoder.widths[deepest])
+        self.narrow = nn.ModuleList(nn.Conv2d(a, b, 3) for a, b in zip(below, widths, strict=True))
+        self.merge = nn.ModuleList(nn.Conv2d(w + encoder.widths.get(level, 0), w, 3) for level, w in enumerate(widths))
+        self.heads = nn.ModuleList(Head(width, 1, 3) for width in widths[:SCALES])
+
+    def forward(self, images: Float[Tensor, "b 3 h w"], camera: Camera) -> list[Float[Tensor, "b rows columns"]]:
+        skips = self.encoder(images)
+        x, outputs = skips[len(self.merge)], []
+        for level in reversed(range(len(self.merge))):
+            x = enlarge(F.elu(self.narrow[level](mirror(x))), halved(images.shape[2:], level))
+            x = F.elu(self.merge[level](mirror(torch.cat([x, skips[level]], 1) if level in skips else x)))
+            if level < SCALES:
+                outputs.append(FARTHEST + (NEAREST - FARTHEST) * self.heads[level](mirror(x))[:, 0].sigmoid())
+        return outputs[::-1]
+
+
+def mirror(x: Tensor) -> Tensor:
+    return F.pad(x, (1, 1, 1, 1), "reflect")
