@@ -1,0 +1,69 @@
+"""Picks the frames between which the camera has moved, whatever the frame rate, and ends a shot at a cut."""
+
+from dataclasses import dataclass, field
+
+from egodepth.data.calibration import Calibration
+from egodepth.motion.corners import Corners, Grey, detail, follow, replenish
+from egodepth.motion.reconstruction import step_between
+from egodepth.motion.two_view import FEWEST_POINTS, Pose, parallax, to_rays
+
+PARALLAX = 0.008
+"""Radians between keyframes: about 30 cm of travel down a street."""
+SURVIVORS = 0.25
+"""A shot ends when a smaller share of its last keyframe's corners is still followed."""
+FOCAL_DOUBT = (0.5, 0.6, 0.72, 0.85, 1.0, 1.18, 1.4, 1.7, 2.0)
+"""Factors by which a guessed focal length may be off. Under the wrong one, a rotation looks like parallax."""
+
+
+@dataclass(frozen=True)
+class Keyframe:
+    position: int
+    grey: Grey
+    corners: Corners
+    step: Pose | None = None
+    """From the shot's previous keyframe, with length 1."""
+
+
+@dataclass
+class KeyframePicker:
+    """Takes frames in time order. `shots` are the runs of keyframes that no cut interrupts."""
+
+    camera: Calibration
+    guessed: bool = False
+    """Whether the camera's focal length is a guess."""
+    least_parallax: float = PARALLAX
+    shots: list[list[Keyframe]] = field(default_factory=list)
+    progress: float = 0
+    """The parallax since the last keyframe, as a share of what the next one needs."""
+    _previous: tuple[Grey, Corners] | None = None
+
+    def add(self, position: int, grey: Grey, replace_last: bool = False) -> bool:
+        """Whether the frame became a keyframe. With `replace_last`, one too near the last keyframe takes its place."""
+        picture = detail(grey)
+        corners = follow(self._previous[0], picture, self._previous[1]) if self._previous else Corners.none()
+        shot = self.shots[-1] if self.shots else []
+        step = None
+        if shot and len(corners) >= max(FEWEST_POINTS, SURVIVORS * len(shot[-1].corners)):
+            self.progress = self._parallax(shot[-1].corners, corners) / self.least_parallax
+            if self.progress < 1:
+                if not replace_last:
+                    self._previous = picture, corners
+                    return False
+                shot.pop()
+            step = step_between(shot[-1].corners, corners, self.camera) if shot else None
+        if step is None:
+            # A lone keyframe is of no use, and unrelated images would pile them up.
+            self.shots = [each for each in self.shots if len(each) > 1] + [[]]
+            corners = Corners.none()
+        corners = replenish(picture, corners, position * grey.size)
+        self.shots[-1].append(Keyframe(position, grey, corners, step))
+        self._previous, self.progress = (picture, corners), 0
+        return True
+
+    def _parallax(self, before: Corners, after: Corners) -> float:
+        first, second = (to_rays(each.pixels, self.camera) for each in before.shared(after))
+        angle = parallax(first, second)
+        if not self.guessed or angle < self.least_parallax:
+            return angle
+        # Scaled back, so that each is in the same pixels.
+        return min(zoom * parallax(first * (1, 1, zoom), second * (1, 1, zoom)) for zoom in FOCAL_DOUBT)
