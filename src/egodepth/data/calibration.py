@@ -12,6 +12,9 @@ from egodepth.settings import Settings
 Size = tuple[int, int]
 """Width, then height."""
 
+USUAL_FOV = 70.0
+"""Degrees across the longer side: between a phone's main camera and a dashcam."""
+
 
 class Calibration(Settings):
     """Intrinsics in pixels of a picture of this size, with OpenCV's distortion (k1, k2, p1, p2, k3)."""
@@ -48,3 +51,10 @@ class Calibration(Settings):
         camera = self.camera().scaled(size[0] / self.width, size[1] / self.height)
         (fx, fy), (cx, cy) = camera.focal[0].tolist(), camera.centre[0].tolist()
         return Calibration(width=size[0], height=size[1], fx=fx, fy=fy, cx=cx, cy=cy, distortion=self.distortion)
+
+
+def assumed_calibration(size: Size) -> Calibration:
+    """The guess for a camera that nobody described. Turning it on its side leaves its focal length alone."""
+    width, height = size
+    focal = max(size) / 2 / math.tan(math.radians(USUAL_FOV) / 2)
+    return Calibration(width=width, height=height, fx=focal, fy=focal, cx=(width - 1) / 2, cy=(height - 1) / 2)

@@ -10,6 +10,9 @@ from jaxtyping import UInt8
 
 from egodepth.data.calibration import Calibration, Size
 
+MAX_PIXELS = 120_000_000
+"""Larger pictures are refused before they are decoded."""
+
 
 @dataclass(frozen=True)
 class Frame:
@@ -31,6 +34,12 @@ class Footage(ABC):
     """The dataset's camera or the one that the user gave, at `size`."""
     listed: tuple[int, ...] | None = None
     """The positions that a split list names. The other frames serve only as their neighbours."""
+    prefix: PurePath = PurePath()
+    """The folder part of its frames' names."""
+
+    def number(self, position: int) -> int:
+        """The frame's number in the whole recording, before a part of it was selected."""
+        return position
 
     @abstractmethod
     def __len__(self) -> int: ...

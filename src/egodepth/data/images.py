@@ -1,0 +1,141 @@
+"""Still images, and folders of them."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float, UInt8
+from natsort import natsort_keygen, ns
+from PIL import ExifTags, Image, ImageOps
+
+from egodepth.data.calibration import Size
+from egodepth.data.footage import MAX_PIXELS, Footage, Frame
+from egodepth.data.selection import Selection
+from egodepth.errors import UserError
+
+IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"})
+FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM")
+"""Pillow tries no others: some of its readers start other programs."""
+FOLDER_RATE = 10.0
+"""Frames a second, where nothing tells."""
+READ_WHOLE_BYTES = 64 * 2**20
+SAMPLED_FILES = 8
+
+_natural = natsort_keygen(alg=ns.IGNORECASE)
+
+
+def natural_order(paths: Iterable[Path]) -> list[Path]:
+    """frame2 before frame10. Ties go by the exact name, so the order never depends on the file system."""
+    return sorted(paths, key=lambda path: (_natural(path.stem), path.name))
+
+
+@contextmanager
+def open_image(path: Path) -> Iterator[Image.Image]:
+    too_large = UserError(f"{path} has over {MAX_PIXELS // 10**6} million pixels. Scale it down.")
+    try:
+        with Image.open(path, formats=FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise too_large
+            yield image
+    except Image.DecompressionBombError as error:
+        raise too_large from error
+    except (OSError, SyntaxError, ValueError) as error:
+        raise UserError(f"Can't read the image {path}: {error}. Replace it or move it away.") from error
+
+
+def _turned(size: Size, image: Image.Image) -> Size:
+    """Swaps the sides if EXIF lays the image on its side. Pillow turns a TIFF by itself."""
+    # The base method reads only the header; PNG's own would decode the pixels.
+    sideways = Image.Image.getexif(image).get(ExifTags.Base.Orientation) in (5, 6, 7, 8) and image.format != "TIFF"
+    return (size[1], size[0]) if sideways else size
+
+
+def image_size(path: Path) -> Size:
+    with open_image(path) as image:
+        return _turned(image.size, image)
+
+
+def read_image(path: Path, size: Size | None = None) -> UInt8[np.ndarray, "h w 3"]:
+    """The upright picture in 8-bit colour. A JPEG is decoded no larger than `size` needs."""
+    with open_image(path) as file:
+        stored = _turned(size, file) if size else None
+        reduced = file.draft("RGB", stored) if stored else None
+        file.load()
+        image = Image.fromarray((np.asarray(file) >> 8).astype(np.uint8)) if file.mode.startswith("I") else file
+        if image.mode != "RGB":
+            image = image.convert("RGB")
+        if stored:
+            # The box leaves out the padding of a reduced JPEG, which would shift the picture.
+            image = image.resize(stored, Image.Resampling.HAMMING, box=reduced[1] if reduced else None)
+        image.info = file.info
+        ImageOps.exif_transpose(image, in_place=True)
+        return np.array(image)
+
+
+def _distinct_stems(files: Sequence[Path]) -> list[str]:
+    """a.jpg and a.png become a_jpg and a_png. Letter case does not tell names apart, as on many disks."""
+    uses = Counter(file.stem.casefold() for file in files)
+    taken = set(uses)
+    stems = []
+    for file in files:
+        stem = file.stem
+        if uses[stem.casefold()] > 1:
+            while stem.casefold() in taken:
+                stem += "_" + file.suffix[1:]
+            taken.add(stem.casefold())
+        stems.append(stem)
+    return stems
+
+
+class Images(Footage):
+    """Image files of one folder, in order."""
+
+    def __init__(
+        self,
+        folder: Path,
+        files: Sequence[Path],
+        numbers: Sequence[int] | None = None,
+        seconds: Float[np.ndarray, " n"] | None = None,
+    ) -> None:
+        self.path = folder
+        self.files = list(files)
+        self.stems = _distinct_stems(files)
+        self.numbers = np.arange(len(files)) if numbers is None else np.array(numbers)
+        self.seconds = self.numbers / FOLDER_RATE if seconds is None else seconds
+        self.size = image_size(files[0])
+
+    def select(self, selection: Selection) -> None:
+        """Drops the frames that are not selected. Of a split list, only the listed frames are thinned."""
+        if self.listed is not None:
+            self.listed = tuple(self.listed[index] for index in selection.pick(self.seconds[list(self.listed)]))
+            return
+        kept = selection.pick(self.seconds)
+        self.files, self.stems = [self.files[index] for index in kept], [self.stems[index] for index in kept]
+        self.numbers, self.seconds = self.numbers[kept], self.seconds[kept]
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def number(self, position: int) -> int:
+        return int(self.numbers[position])
+
+    def read(self, positions: Iterable[int] | None = None, size: Size | None = None) -> Iterator[Frame]:
+        for position in range(len(self)) if positions is None else map(int, positions):
+            rgb = read_image(self.files[position], size)
+            yield Frame(position, float(self.seconds[position]), self.prefix / self.stems[position], rgb)
+
+    def fingerprint(self) -> str:
+        """Of every byte, up to a size. Past it: of a few files, and of the marks that any write leaves on the rest."""
+        digest = hashlib.sha256(self.seconds.tobytes())
+        stats = [file.stat() for file in self.files]
+        files = self.files
+        if sum(stat.st_size for stat in stats) > READ_WHOLE_BYTES:
+            digest.update(repr([(s.st_size, s.st_ino, s.st_mtime_ns, s.st_ctime_ns) for s in stats]).encode())
+            files = files[:: -(-len(files) // SAMPLED_FILES)]
+        for file in files:
+            with file.open("rb") as content:
+                digest.update(hashlib.file_digest(content, "sha256").digest())
+        return digest.hexdigest()

@@ -1,0 +1,123 @@
+"""From the paths that a user gives to footage. The kind of each is recognised, never declared."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePath
+
+import numpy as np
+
+from egodepth.data import text
+from egodepth.data.camera_files import camera_from_fov, fit_camera, read_camera
+from egodepth.data.folders import walk
+from egodepth.data.footage import Footage
+from egodepth.data.images import IMAGE_SUFFIXES, Images, natural_order
+from egodepth.data.kitti import KittiFrames, open_frames
+from egodepth.data.names import separate_names
+from egodepth.data.published import Purpose, published_lists
+from egodepth.data.selection import Selection
+from egodepth.data.splits import open_list
+from egodepth.errors import UserError
+from egodepth.progress import notice
+
+__all__ = ["Selection", "open_inputs"]
+
+LIST_SUFFIXES = frozenset({".txt", ".lst", ".list", ".csv", ".tsv"})
+EVERYTHING = Selection()
+
+
+def open_inputs(paths: Sequence[Path], selection: Selection = EVERYTHING, purpose: Purpose = "train") -> list[Footage]:
+    """A footage for each video, folder of frames and KITTI camera. `purpose` picks a published split's list."""
+    given = list(dict.fromkeys(map(Path, paths)))
+    _check(given, selection)
+    footages = _without_repeats(list(_open(given, selection, purpose)))
+    for footage in footages:
+        if isinstance(footage, Images):
+            footage.select(selection)
+    if selection.timed:
+        footages = [footage for footage in footages if len(footage) and footage.listed != ()]
+        if not footages:
+            raise UserError("No frame lies between --start and --end. Both are seconds since a video's first frame.")
+    separate_names(footages)
+    _calibrate(footages, selection)
+    return footages
+
+
+def _check(paths: Sequence[Path], selection: Selection) -> None:
+    if not paths:
+        raise UserError("There is no input. Give a video, an image, a folder or a split list.")
+    for path in paths:
+        if not (path.is_file() or path.is_dir()):
+            raise UserError(f"There is no file or folder {path}. Check the path; inputs must be on this machine.")
+    if selection.split and not any(path.is_dir() for path in paths):
+        raise UserError("--split picks frames from a KITTI root. Give that folder as the input, or leave --split out.")
+    if selection.root and not selection.root.is_dir():
+        raise UserError(f"--root {selection.root} is not a folder. Give the one where the list's paths start.")
+
+
+def _open(paths: Sequence[Path], selection: Selection, purpose: Purpose) -> Iterator[Footage]:
+    # Images of one folder, as a shell's wildcard gives them, are one run of frames.
+    loose = defaultdict(list)
+    for path in paths:
+        if path.suffix.lower() in IMAGE_SUFFIXES and path.is_file():
+            loose[path.parent].append(path)
+    for path in paths:
+        if path.is_dir() and selection.split:
+            for published in published_lists(selection.split, purpose):
+                yield from open_list(published, path)
+        elif path.is_dir():
+            yield from _open_folder(path, selection, PurePath(path.resolve().name if len(paths) > 1 else ""))
+        elif path.suffix.lower() in LIST_SUFFIXES:
+            yield from open_list(path, selection.root or path.parent)
+        elif path.suffix.lower() not in IMAGE_SUFFIXES:
+            yield _open_video(path, selection, PurePath())
+        elif path.parent in loose:
+            yield open_frames(path.parent, natural_order(loose.pop(path.parent)))
+
+
+def _open_folder(top: Path, selection: Selection, prefix: PurePath) -> list[Footage]:
+    footages: list[Footage] = []
+    for found in walk(top):
+        here = prefix / found.folder.relative_to(top)
+        if found.images:
+            frames = open_frames(found.folder, found.images)
+            frames.prefix = here
+            footages.append(frames)
+            if (gaps := np.flatnonzero(np.diff(frames.numbers) > 1)).size:
+                notice(
+                    f"{found.folder} lacks frames {text.spans(frames.numbers[gaps] + 1, frames.numbers[gaps + 1] - 1)}."
+                )
+        footages += [_open_video(video, selection, here) for video in found.videos]
+    if not footages:
+        raise UserError(f"There are no videos or images in {top}. Give a folder of MP4s, JPEGs, PNGs or the like.")
+    return footages
+
+
+def _open_video(path: Path, selection: Selection, prefix: PurePath) -> Footage:
+    from egodepth.data.video import Video  # PyAV loads only when it is needed.
+
+    video = Video(path, selection)
+    video.prefix = prefix / (path.stem.strip(".") or "video")
+    return video
+
+
+def _without_repeats(footages: list[Footage]) -> list[Footage]:
+    """Footage that two inputs reach comes once, with the frames that either of them lists."""
+    kept: dict[tuple[object, ...], Footage] = {}
+    for footage in footages:
+        names = [file.name for file in footage.files] if isinstance(footage, Images) else []
+        first = kept.setdefault((footage.path.resolve(), *names), footage)
+        whole = first.listed is None or footage.listed is None
+        first.listed = None if whole else tuple(sorted({*(first.listed or ()), *(footage.listed or ())}))
+    return list(kept.values())
+
+
+def _calibrate(footages: Sequence[Footage], selection: Selection) -> None:
+    """What the user says comes before what the dataset says."""
+    camera = read_camera(selection.camera) if selection.camera else None
+    for footage in footages:
+        if camera is not None:
+            footage.calibration = fit_camera(camera, footage.size, str(selection.camera), footage.path)
+        elif selection.fov is not None:
+            footage.calibration = camera_from_fov(footage.size, selection.fov)
+        elif isinstance(footage, KittiFrames):
+            footage.calibration = footage.camera.calibration(footage.size)
