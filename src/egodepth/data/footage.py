@@ -41,6 +41,9 @@ class Footage(ABC):
         """The frame's number in the whole recording, before a part of it was selected."""
         return position
 
+    def name(self, position: int) -> PurePath:
+        return self.prefix / f"{self.number(position):06d}"
+
     @abstractmethod
     def __len__(self) -> int: ...
 

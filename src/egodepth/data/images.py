@@ -4,7 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
 
 import numpy as np
 from jaxtyping import Float, UInt8
@@ -122,10 +122,13 @@ class Images(Footage):
     def number(self, position: int) -> int:
         return int(self.numbers[position])
 
+    def name(self, position: int) -> PurePath:
+        return self.prefix / self.stems[position]
+
     def read(self, positions: Iterable[int] | None = None, size: Size | None = None) -> Iterator[Frame]:
         for position in range(len(self)) if positions is None else map(int, positions):
             rgb = read_image(self.files[position], size)
-            yield Frame(position, float(self.seconds[position]), self.prefix / self.stems[position], rgb)
+            yield Frame(position, float(self.seconds[position]), self.name(position), rgb)
 
     def fingerprint(self) -> str:
         """Of every byte, up to a size. Past it: of a few files, and of the marks that any write leaves on the rest."""

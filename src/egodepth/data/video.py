@@ -65,7 +65,7 @@ class Video(Footage):
         with closing(self._pictures(numbers)) as pictures:
             for position, number, picture in zip(chosen, numbers, pictures, strict=True):
                 rgb = self._upright(scaler, picture, size or self.size)
-                yield Frame(position, float(self._index.seconds[number]), self.prefix / f"{number:06d}", rgb)
+                yield Frame(position, float(self._index.seconds[number]), self.name(position), rgb)
 
     def _turned(self, size: Size) -> Size:
         return (size[1], size[0]) if self._sideways else size
