@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from egodepth.data.calibration import Calibration
 from egodepth.motion.corners import Corners, Grey, detail, follow, replenish
 from egodepth.motion.reconstruction import step_between
@@ -11,6 +13,8 @@ PARALLAX = 0.008
 """Radians between keyframes: about 30 cm of travel down a street."""
 SURVIVORS = 0.25
 """A shot ends when a smaller share of its last keyframe's corners is still followed."""
+STILL = 0.2
+"""Pixels within which a corner has not moved at all."""
 FOCAL_DOUBT = (0.5, 0.6, 0.72, 0.85, 1.0, 1.18, 1.4, 1.7, 2.0)
 """Factors by which a guessed focal length may be off. Under the wrong one, a rotation looks like parallax."""
 
@@ -50,7 +54,11 @@ class KeyframePicker:
                     self._previous = picture, corners
                     return False
                 shot.pop()
-            step = step_between(shot[-1].corners, corners, self.camera) if shot else None
+            if shot:
+                # What is fixed in the frame, such as a bonnet or a time stamp, would vote against any rotation.
+                before, corners = shot[-1].corners.shared(corners)
+                corners = corners[_moved(before, corners)]
+                step = step_between(before, corners, self.camera)
         if step is None:
             # A lone keyframe is of no use, and unrelated images would pile them up.
             self.shots = [each for each in self.shots if len(each) > 1] + [[]]
@@ -61,9 +69,16 @@ class KeyframePicker:
         return True
 
     def _parallax(self, before: Corners, after: Corners) -> float:
-        first, second = (to_rays(each.pixels, self.camera) for each in before.shared(after))
+        before, after = before.shared(after)
+        if _moved(before, after).mean() < 0.6:
+            return 0
+        first, second = to_rays(before.pixels, self.camera), to_rays(after.pixels, self.camera)
         angle = parallax(first, second)
         if not self.guessed or angle < self.least_parallax:
             return angle
         # Scaled back, so that each is in the same pixels.
         return min(zoom * parallax(first * (1, 1, zoom), second * (1, 1, zoom)) for zoom in FOCAL_DOUBT)
+
+
+def _moved(before: Corners, after: Corners) -> np.ndarray:
+    return np.linalg.norm(after.pixels - before.pixels, axis=1) > STILL
