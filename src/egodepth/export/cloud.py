@@ -1,0 +1,69 @@
+"""A frame as a coloured point cloud."""
+
+from functools import lru_cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+from jaxtyping import Bool, Float
+
+from egodepth.data.calibration import Calibration
+from egodepth.export.colour import Depth, Picture
+
+STEEPEST = 7.0
+"""The tangent of the angle between a ray and a surface's normal beyond which the surface is taken for a depth edge."""
+STEEPEST_GROUND = 40.0
+REACH = 8.0
+"""Points are kept up to this many times the depth of the picture's nearest quarter."""
+VERTEX = np.dtype([("position", "<f4", 3), ("colour", "u1", 3)])
+
+
+def write_ply(path: Path, rgb: Picture, depth: Depth, camera: Calibration, units: str) -> None:
+    """Binary PLY in the camera's axes, without the sky and the streaks that join near things to far ones."""
+    points = _rays(camera) * depth[..., None]
+    near = depth < REACH * np.percentile(depth[::4, ::4], 25, method="nearest")
+    keep = near & _solid(points, camera) & ~_sky(rgb, camera)
+    vertices = np.empty(np.count_nonzero(keep), VERTEX)
+    vertices["position"], vertices["colour"] = points[keep], rgb[keep]
+    header = [
+        "ply",
+        "format binary_little_endian 1.0",
+        f"comment units: {units}",
+        "comment axes: x right, y down, z forwards from the camera",
+        f"element vertex {len(vertices)}",
+        *(f"property float {axis}" for axis in "xyz"),
+        *(f"property uchar {channel}" for channel in ("red", "green", "blue")),
+        "end_header\n",
+    ]
+    path.write_bytes("\n".join(header).encode() + vertices.tobytes())
+
+
+@lru_cache(maxsize=2)
+def _rays(camera: Calibration) -> Float[np.ndarray, "h w 3"]:
+    """Each pixel's direction through the lens's distortion, with z = 1."""
+    pixels = np.stack(np.meshgrid(*(np.arange(count, dtype=np.float32) for count in camera.size)), -1)
+    plane = cv2.undistortPoints(pixels.reshape(-1, 1, 2), camera.matrix(), np.array(camera.distortion, float))
+    return np.dstack([plane.reshape(pixels.shape), np.ones_like(pixels[..., 0])])
+
+
+def _solid(points: Float[np.ndarray, "h w 3"], camera: Calibration) -> Bool[np.ndarray, "h w"]:
+    """A streak runs along its ray. So, nearly, does distant ground, which is told apart by its height."""
+    log = np.log(points[..., 2])
+    across, down = (cv2.Sobel(log, cv2.CV_32F, x, 1 - x, ksize=1) / 2 for x in (1, 0))
+    steepness = np.hypot(across * camera.fx, down * camera.fy)
+    drop = points[..., 1]
+    ground = (drop > 0.8 * np.median(drop[-1])) & (np.abs(across) * camera.fx < STEEPEST)
+    solid = steepness < np.where(ground, STEEPEST_GROUND, STEEPEST)
+    return cv2.erode(solid.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
+
+
+def _sky(rgb: Picture, camera: Calibration) -> Bool[np.ndarray, "h w"]:
+    """Smooth blue or white that reaches the top of the picture. It shows no parallax, so its depth is a guess."""
+    red, _, blue = cv2.split(rgb)
+    square = np.ones((3, 3), np.uint8)
+    smooth = cv2.morphologyEx(blue, cv2.MORPH_GRADIENT, square) < 8
+    likely = smooth & (blue > 150) & (blue >= cv2.subtract(red, np.full_like(red, 5)))
+    likely[max(1, round(camera.cy)) :] = False
+    _, regions = cv2.connectedComponents(likely.view(np.uint8))
+    sky = likely & np.isin(regions, regions[0])
+    return cv2.dilate(sky.view(np.uint8), square, iterations=2).view(bool)
