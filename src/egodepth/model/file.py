@@ -21,6 +21,10 @@ FORMAT = "egodepth-model"
 VERSION = 1
 
 
+def model_file(path: Path) -> Path:
+    return path / FILE_NAME if path.is_dir() else path
+
+
 def write_model(path: Path, networks: Networks, card: ModelCard) -> None:
     weights = {name: tensor.cpu().contiguous() for name, tensor in networks.state_dict().items()}
     # The file is for sharing, and needs nothing from the local files that training started from.
@@ -33,8 +37,7 @@ def write_model(path: Path, networks: Networks, card: ModelCard) -> None:
 
 def read_model(path: Path) -> tuple[Networks, ModelCard]:
     """The networks, on the CPU, and the card of a model file or of the run folder that holds one."""
-    if path.is_dir():
-        path = path / FILE_NAME
+    path = model_file(path)
     if not path.is_file():
         raise UserError(f"There is no model at {path}. Give a folder that `egodepth train` wrote, or its {FILE_NAME}.")
     try:

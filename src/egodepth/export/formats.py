@@ -1,0 +1,75 @@
+"""The files that a depth map can be written as."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+
+import numpy as np
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
+
+from egodepth.data.calibration import Calibration
+from egodepth.errors import unknown
+from egodepth.export.cloud import write_ply
+from egodepth.export.colour import Depth, Picture, colourise
+from egodepth.files import atomic
+
+SUFFIXES = {"npy": ".npy", "png16": ".png", "color": ".color.png", "ply": ".ply"}
+PNG_SCALES = {"metres": 256, "relative": 4096}
+"""Levels in one unit. They reach 256 metres, as KITTI's do, and a relative depth of 16."""
+LEGEND = "depth.json"
+
+
+def known_formats(names: Iterable[str]) -> tuple[str, ...]:
+    formats = tuple(dict.fromkeys(part.strip().lower() for name in names for part in name.split(",")))
+    for name in formats:
+        if name not in SUFFIXES:
+            raise unknown("format", name, SUFFIXES)
+    return formats
+
+
+def legend(units: str) -> bytes:
+    """What the numbers in a folder of outputs mean. It depends on the units alone, so commands can share a folder."""
+    meaning = {
+        "units": units,
+        "npy": "float32 depth along the camera's axis",
+        "png16": "depth times png16_scale; 65535 means that far or farther",
+        "png16_scale": PNG_SCALES[units],
+    }
+    return (json.dumps(meaning, indent=2) + "\n").encode()
+
+
+@dataclass(frozen=True)
+class DepthWriter:
+    folder: Path
+    formats: tuple[str, ...]
+    units: str
+    brightest: float = 1
+    """The depth at the top of the colour scale."""
+
+    def paths(self, name: PurePath) -> dict[str, Path]:
+        return {kind: self.folder / f"{name}{SUFFIXES[kind]}" for kind in self.formats}
+
+    def write(self, name: PurePath, rgb: Picture, depth: Depth, camera: Calibration) -> None:
+        for kind, path in self.paths(name).items():
+            with atomic(path) as scratch:
+                match kind:
+                    case "npy":
+                        np.save(scratch, depth)
+                    case "png16":
+                        scale = PNG_SCALES[self.units]
+                        levels = np.rint(depth * scale).clip(1, 65535).astype(np.uint16)  # Readers take 0 for a gap.
+                        _write_png(scratch, levels, units=self.units, scale=str(scale))
+                    case "color":
+                        colours = colourise(depth, self.brightest)
+                        _write_png(scratch, colours, units=self.units, brightest_depth=f"{self.brightest:.6g}")
+                    case "ply":
+                        write_ply(scratch, rgb, depth, camera, self.units)
+
+
+def _write_png(path: Path, pixels: np.ndarray, **text: str) -> None:
+    info = PngInfo()
+    for key, value in text.items():
+        info.add_text(key, value)
+    Image.fromarray(pixels).save(path, pnginfo=info, compress_level=1)
