@@ -36,12 +36,12 @@ def night(clips: Clips, magnitude: int, generator: Generator) -> Clips:
     right, down = slopes(clips)
     far = distance(clips)
     beam = (-(right / (0.22 + 1.2 * down.clamp(min=0))).square()).exp_() * torch.sigmoid(45 * down - 1.5)
-    headlights = beam / (1 + (far / 8).square()) * per_clip(generator, 0.5, 1, views)
+    headlights = beam / (1 + (far / 8).square()) * per_clip(generator, 1, 2.2, views)
     ambient = 0.25 * 0.08**amount * views.new_tensor([0.8, 0.9, 1.2])[:, None, None]
     pools, glare = _lamps(views, right, down, generator)
     # Light adds up in linear values, for which squares stand in.
-    surfaces = overcast(views, 1).square_() * (1 - 0.93 * sky(clips))
-    light = surfaces * (ambient + headlights + 0.2 * pools) + glare
+    surfaces = overcast(views, 0.8).square_() * (1 - 0.93 * sky(clips))
+    light = surfaces * (ambient + headlights + 0.45 * pools) + glare
     exposed = light.neg_().expm1_().neg_().sqrt_()
     noisy = exposed.add_(sensor_noise(views, generator, deviations=4), alpha=0.005 + 0.02 * amount)
     return replace(clips, views=noisy.clamp_(0, 1))

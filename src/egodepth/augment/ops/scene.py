@@ -53,13 +53,22 @@ def _fill(values: Tensor, weights: Tensor, prior: Tensor) -> Tensor:
 def distance(clips: Clips) -> Map:
     """Along each ray of the target, in camera heights. Without hints, the scene is a level street between walls."""
     right, down = slopes(clips)
-    inverse = torch.maximum(down, right.abs() / STREET_HALF_WIDTH)[:, 0]
+    inverse = torch.maximum(down, (right.square() + 0.02).sqrt() / STREET_HALF_WIDTH)[:, 0]
     if clips.hint is not None:
         hint = clips.hint[:, None].to(inverse.dtype)
         inverse = _fill(hint * CAMERA_HEIGHT, hint.sign(), inverse)
     # Nothing lies under the road, whatever a stray hint says.
     inverse = soften(torch.maximum(inverse, 0.7 * down[:, 0]), 2 * pixel_scale(clips.views))[:, None]
     return (1 + right.square() + down.square()).sqrt_() / inverse.clamp(min=1 / FARTHEST)
+
+
+def hint_from_depth(clips: Clips, depth: Float[Tensor, "b h w"]) -> Float[Tensor, "b h w"]:
+    """Depth in any unit as a hint. The foot of the picture's middle is taken for road, which gives the unit."""
+    inverse = torch.where(depth > 0, 1 / depth, 0)
+    height, width = depth.shape[-2:]
+    drop = torch.where(inverse > 0, slopes(clips)[1][:, 0, 0] * depth, torch.nan)
+    camera_height = drop[:, -(height // 5 + 1) :, width // 3 : width - width // 3].flatten(1).nanmedian(1).values
+    return (inverse * camera_height[:, None, None] / CAMERA_HEIGHT).nan_to_num_(0).clamp_(min=0)
 
 
 def overcast(views: Views, amount: float) -> Views:

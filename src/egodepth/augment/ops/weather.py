@@ -38,7 +38,7 @@ def snowfall(clips: Clips, magnitude: int, generator: Generator) -> Clips:
     views = overcast(clips.views, 1)
     red, green, blue = clips.views.split(1, -3)
     # Snow lies on grass and leaves, in their own pattern of light, and not on the grey road.
-    plants = ramp((torch.maximum(green, (red + green) / 2) - blue) / (green + 0.1), 0.05, 0.25)
+    plants = ramp(torch.minimum(green - blue, 1.25 * green - red) / (green + 0.1), 0.04, 0.2)
     light = grey(views)
     lying = soften(plants, 2 * pixel_scale(views)) * ramp(light, 0.15, 0.5) * (0.4 + 0.55 * amount)
     views = torch.lerp(torch.lerp(views, light, 0.6 * plants), 0.75 + 0.25 * light, lying)
@@ -61,13 +61,13 @@ def _wet_road(clips: Clips, views: Views, amount: float, generator: Generator) -
     mirrored = sample(smeared.flatten(1, 2), clips.camera.project(rays).to(views.dtype)).view(views.shape)
     on_ground = ramp(distance(clips) * down, 0.6, 0.9) * ramp(down, 0.02, 0.07)
     wet = on_ground * (0.8 + 0.2 * clouds(views, 12, generator).clamp(-1, 1)) * amount
-    return views * (1 - 0.55 * wet) + 0.3 * wet * mirrored
+    return views * (1 - 0.55 * wet) + 0.45 * wet * mirrored
 
 
 def rain_streaks(clips: Clips, magnitude: int, generator: Generator) -> Clips:
     amount = strength(magnitude)
-    views = overcast(clips.views, 0.7) * per_clip(generator, 0.7, 0.9, clips.views)
-    views = _haze(clips, views, 500 * 0.25**amount, _airlight(views, 0.55, 0.75, generator), generator)
+    views = overcast(clips.views, 0.7) * per_clip(generator, 0.85, 1, clips.views)
+    views = _haze(clips, views, 800 * 0.2**amount, _airlight(views, 0.65, 0.85, generator), generator)
     views = _wet_road(clips, views, 0.5 + 0.5 * amount, generator)
     layers = [
         Layer(count=6000 * amount, length=14, thickness=1, blur=0.5, opacity=0.16),
