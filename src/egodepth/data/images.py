@@ -1,9 +1,11 @@
 """Still images, and folders of them."""
 
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from decimal import Decimal
 from pathlib import Path, PurePath
 
 import numpy as np
@@ -28,8 +30,13 @@ _natural = natsort_keygen(alg=ns.IGNORECASE)
 
 
 def natural_order(paths: Iterable[Path]) -> list[Path]:
-    """frame2 before frame10. Ties go by the exact name, so the order never depends on the file system."""
-    return sorted(paths, key=lambda path: (_natural(path.stem), path.name))
+    """frame2 before frame10, and 1.25 before 1.5. Ties go by the exact name, never by the file system."""
+
+    def key(path: Path) -> tuple[object, str]:
+        is_time = re.fullmatch(r"[0-9]+\.[0-9]+", path.stem)
+        return ("", Decimal(path.stem)) if is_time else _natural(path.stem), path.name
+
+    return sorted(paths, key=key)
 
 
 @contextmanager
@@ -69,7 +76,7 @@ def read_image(path: Path, size: Size | None = None) -> UInt8[np.ndarray, "h w 3
             image = image.convert("RGB")
         if stored:
             # The box leaves out the padding of a reduced JPEG, which would shift the picture.
-            image = image.resize(stored, Image.Resampling.HAMMING, box=reduced[1] if reduced else None)
+            image = image.resize(stored, Image.Resampling.BICUBIC, box=reduced[1] if reduced else None)
         image.info = file.info
         ImageOps.exif_transpose(image, in_place=True)
         return np.array(image)

@@ -14,6 +14,8 @@ def separate_names(footages: Sequence[Footage]) -> None:
     for group in _clashes(footages):
         paths = [footage.path.resolve() for footage in group]
         common = os.path.commonpath([path.parent for path in paths])
+        if not any(isinstance(footage, Images) for footage in group) and len({path.parent for path in paths}) == 1:
+            continue  # Videos side by side, which only their suffixes tell apart.
         for footage, path in zip(group, paths, strict=True):
             footage.prefix = (path if isinstance(footage, Images) else path.with_suffix("")).relative_to(common)
     while clashes := _clashes(footages):

@@ -21,6 +21,8 @@ from egodepth.data.video_index import VideoIndex, index_video, open_video, packe
 from egodepth.errors import UserError
 from egodepth.progress import notice
 
+Stamped = Iterator[tuple[int, av.VideoFrame]]
+
 SEEK_GAP = 8
 """A seek must spare the decoding of more frames than this, since it empties the decoder's pipeline."""
 
@@ -76,32 +78,28 @@ class Video(Footage):
         rgb = rgb.swapaxes(0, 1) if self._sideways else rgb
         return np.array(np.flip(rgb, tuple(np.flatnonzero(self._flips))), np.uint8, order="C")
 
-    def _pictures(self, numbers: list[int]) -> Generator[av.VideoFrame]:
+    def _pictures(self, numbers: list[int]) -> Generator[av.VideoFrame, None, None]:
         """One picture for each number. The nearest sound one stands in for a picture that is damaged."""
         stamps, keys = self._index.stamps, self._index.keys
         targets = stamps[numbers].tolist()
         wanted, damaged = set(targets), False
-        decoded: Iterator[tuple[int, av.VideoFrame]] | None = None
+        decoded: Stamped | None = None
         stamp, picture = -np.inf, None
-        with ExitStack() as stack:
-            container, stream = stack.enter_context(open_video(self.path))
-            stream.thread_type = "AUTO"
-            if keys is None:
-                decoded = enumerate(_decode(stream, packets(container, stream)))
+        with ExitStack() as files:
+            container, stream = files.enter_context(open_video(self.path))
             for target in targets:
-                if keys is not None:
-                    key = int(keys.searchsorted(target, "right")) - 1
-                    if decoded is None or stamps.searchsorted(keys[key]) - stamps.searchsorted(stamp) > SEEK_GAP:
-                        stream.codec_context.flush_buffers()
-                        rest = _from_key(container, stream, keys, key) if key else None
-                        if rest is None:
-                            if key:
-                                stack.close()
-                                container, stream = stack.enter_context(open_video(self.path))
-                                stream.thread_type = "AUTO"
-                            rest = _skip_to(packets(container, stream), keys[key])
-                        decoded = ((p.pts, p) for p in _decode(stream, rest, wanted) if p.pts is not None)
-                assert decoded is not None
+                key = 0 if keys is None else int(keys.searchsorted(target, "right")) - 1
+                spared = 0 if keys is None else stamps.searchsorted(keys[key]) - stamps.searchsorted(stamp)
+                if keys is not None and spared > SEEK_GAP:
+                    rest = _from_key(container, stream, keys, key)
+                    if rest is None:
+                        files.close()
+                        container, stream = files.enter_context(open_video(self.path))
+                        rest = _skip_to(packets(container, stream), keys[key])
+                    decoded = _stamped(stream, rest, wanted)
+                elif decoded is None:
+                    rest = packets(container, stream)
+                    decoded = enumerate(_decode(stream, rest)) if keys is None else _stamped(stream, rest, wanted)
                 while stamp < target and (following := next(decoded, None)):
                     stamp, picture = following
                 if picture is None:
@@ -110,6 +108,11 @@ class Video(Footage):
                     damaged = True
                     notice(f"Frame {stamps.searchsorted(target)} of {self.path} is damaged; its neighbour stands in.")
                 yield picture
+
+
+def _stamped(stream: VideoStream, rest: Iterable[av.Packet], wanted: set[int]) -> Stamped:
+    stream.codec_context.flush_buffers()
+    return ((picture.pts, picture) for picture in _decode(stream, rest, wanted) if picture.pts is not None)
 
 
 def _skip_to(rest: Iterator[av.Packet], stamp: int) -> Iterator[av.Packet]:

@@ -39,6 +39,7 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
         if not isinstance(stream, VideoStream) or stream.codec_context is None:
             raise UserError(f"{path} holds no video that can be decoded. Check that it is the right file.")
         stream.codec_context.options = {"max_pixels": OPTIONS["max_pixels"]}
+        stream.codec_context.thread_type = "AUTO"
         yield container, stream
 
 

@@ -35,6 +35,17 @@ class Sample:
     """The pixels to score. By default, those whose truth is nearer than 80 m."""
 
 
+@dataclass(frozen=True)
+class Samples(Iterator[Sample]):
+    """One pass over samples whose number is known."""
+
+    _rest: Iterator[Sample]
+    total: int
+
+    def __next__(self) -> Sample:
+        return next(self._rest)
+
+
 def in_range(truth: Float[np.ndarray, "h w"]) -> Bool[np.ndarray, "h w"]:
     return (truth > NEAREST) & (truth < FARTHEST)
 
@@ -78,7 +89,7 @@ def _mirrored(camera: Calibration) -> Calibration:
     return camera.model_copy(update={"cx": camera.width - 1 - camera.cx, "distortion": (k1, k2, p1, -p2, k3)})
 
 
-def samples(footages: Sequence[Footage], improved_truth: Path | None = None) -> Iterator[Sample]:
+def samples(footages: Sequence[Footage], improved_truth: Path | None = None) -> Samples:
     """The frames that have true depth, read one at a time. Missing truth is reported now, before any work is done."""
     found = [(footage, _truth_files(footage, improved_truth)) for footage in footages]
     if not any(files for _, files in found):
@@ -87,7 +98,7 @@ def samples(footages: Sequence[Footage], improved_truth: Path | None = None) -> 
             f"No frame of the input has true depth {where}. "
             "Give KITTI frames with their scans, or a folder of 16-bit depth maps with --improved-truth."
         )
-    return _read(found, improved=improved_truth is not None)
+    return Samples(_read(found, improved=improved_truth is not None), sum(len(files) for _, files in found))
 
 
 def _truth_files(footage: Footage, improved: Path | None) -> dict[int, Path]:
