@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from egodepth.augment.policy import Policy, Slot
-from egodepth.augment.schedule import Schedule
+from egodepth.augment.schedule import Schedule, Segment
 from egodepth.augment.search_log import parse_log
 from egodepth.errors import UserError, unknown
 from egodepth.files import read_text
@@ -33,34 +33,44 @@ def load_schedule(name_or_path: str | Path, seed: int = 0) -> Schedule:
     text = read_text(path)
     if not text.strip():
         raise UserError(f"{path} is empty. Give a schedule file, a search log or a name such as 'robust'.")
-    return _parse(text, path) if text.lstrip().startswith("{") or path.suffix == ".json" else parse_log(text, path)
+    return _parse(text, path) if text.lstrip().startswith("{") else parse_log(text, path)
+
+
+def _build(pairs: list[tuple[str, Any]], kind: type[BaseModel] | None = None) -> Any:
+    """A JSON object as `kind`, or else as the part of a schedule that its keys belong to."""
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        raise UserError("A key comes twice in one object. Keep one of them.")
+    kind = kind or next((part for part in (Slot, Policy, Segment) if fields.keys() & part.model_fields.keys()), None)
+    try:
+        return kind.model_validate(fields) if kind else fields
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, first["loc"]))
+        raise UserError(f"{key}: {first['msg']}. Correct it; docs/weather.md has the format.") from error
 
 
 def _parse(text: str, path: Path) -> Schedule:
-    """Checks each slot and policy as the parser closes it, since only then is its line known."""
+    """Checks each object as the parser closes it, since only then is its line known."""
+    top = text.index("{")
 
-    def checked(kind: type[BaseModel], fields: Any, position: int) -> Any:
-        place = f"{path}, line {text.count(chr(10), 0, position) + 1}"
+    def parse_object(place: tuple[str, int], strict: bool, scan: Any, *hooks: Any) -> tuple[Any, int]:
+        pairs, end = JSONObject(place, strict, scan, None, list)
+        start = place[1] - 1
         try:
-            return kind.model_validate(fields)
+            return _build(pairs, Schedule if start == top else None), end
         except UserError as error:
-            raise UserError(f"{place}: {error}") from error
-        except ValidationError as error:
-            first = error.errors()[0]
-            key = ".".join(map(str, first["loc"])) or "schedule"
-            raise UserError(f"{place}: {key}: {first['msg']}. Correct it; docs/weather.md has the format.") from error
-
-    def parse_object(text_and_start: tuple[str, int], *rest: Any) -> tuple[Any, int]:
-        fields, end = JSONObject(text_and_start, *rest)
-        kind = Slot if "op" in fields else Policy if fields.keys() & Policy.model_fields.keys() else None
-        return checked(kind, fields, text_and_start[1]) if kind else fields, end
+            line = text.count("\n", 0, start) + 1
+            raise UserError(f"{path}, line {line}: {error}") from error
 
     decoder: Any = json.JSONDecoder()
     decoder.parse_object = parse_object
     decoder.scan_once = py_make_scanner(decoder)
     try:
-        return checked(Schedule, decoder.decode(text), 0)
+        return decoder.decode(text)
     except json.JSONDecodeError as error:
         raise UserError(
             f"{path}, line {error.lineno} is cut off or malformed: {error.msg}. Check that it is whole and valid JSON."
         ) from error
+    except (RecursionError, ValueError) as error:
+        raise UserError(f"{path} is not a schedule: {error}. docs/weather.md has the format.") from error

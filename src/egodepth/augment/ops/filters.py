@@ -18,6 +18,8 @@ def _run_sum(images: Tensor, count: int, axis: int) -> Tensor:
     if count == 1:
         return images
     length = images.shape[axis] - count + 1
+    if length <= 0:
+        return images.narrow(axis, 0, 0).clone()
     halves = _run_sum(images, count // 2, axis)
     total = halves.narrow(axis, 0, length) + halves.narrow(axis, count // 2, length)
     return total.add_(images.narrow(axis, count - 1, length)) if count % 2 else total

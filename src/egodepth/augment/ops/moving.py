@@ -25,7 +25,7 @@ def _moved(clips: Clips, move: Callable[[Tensor], Tensor], hint: Tensor | None, 
 
 
 def _size(clips: Clips) -> Float[Tensor, "2"]:
-    return clips.camera.focal.new_tensor(clips.frames.shape[:-3:-1])
+    return torch.tensor(clips.frames.shape[:-3:-1]).float()
 
 
 def _same_axes(clips: Clips) -> Axes:
@@ -34,7 +34,7 @@ def _same_axes(clips: Clips) -> Axes:
 
 def _flip(clips: Clips, axis: int) -> Clips:
     centre, axes = clips.camera.centre.clone(), _same_axes(clips)
-    centre[:, axis] = _size(clips)[axis] - 1 - centre[:, axis]
+    centre[:, axis] = clips.frames.shape[-1 - axis] - 1 - centre[:, axis]
     axes[:, axis, axis] = -1
     hint = None if clips.hint is None else clips.hint.flip(-1 - axis)
     return _moved(clips, lambda images: images.flip(-1 - axis), hint, Camera(clips.camera.focal, centre), axes)
@@ -59,11 +59,11 @@ def _rephotograph(clips: Clips, camera: Camera, axes: Axes) -> Clips:
 
 def _enlarge_and_crop(clips: Clips, factors: Float[Tensor, "b axes"], generator: Generator) -> Clips:
     size = _size(clips)
-    enlarged = (size * factors.to(size)).floor()
-    corner = (uniform(generator, 0, 1, len(clips), 2).to(size) * (enlarged - size + 1)).floor()
+    enlarged = (size * factors).floor()
+    corner = (uniform(generator, 0, 1, len(clips), 2) * (enlarged - size + 1)).floor()
     cameras = [clips.camera[index : index + 1].scaled(x, y) for index, (x, y) in enumerate((enlarged / size).tolist())]
     focal, centre = torch.cat([each.focal for each in cameras]), torch.cat([each.centre for each in cameras])
-    return _rephotograph(clips, Camera(focal, centre - corner), _same_axes(clips))
+    return _rephotograph(clips, Camera(focal, centre - corner.to(centre)), _same_axes(clips))
 
 
 def flip_lr(clips: Clips, magnitude: int, generator: Generator) -> Clips:
@@ -100,7 +100,7 @@ def rotate_by(clips: Clips, radians: Float[Tensor, " b"]) -> Clips:
     focal, centre = clips.camera.focal, clips.camera.centre
     vector = radians.to(focal)[:, None] * focal.new_tensor([0, 0, 1])
     axes = Rigid.from_axis_angle(vector, vector).rotation
-    turn, middle = axes[:, :2, :2], (_size(clips) - 1) / 2
+    turn, middle = axes[:, :2, :2], (_size(clips).to(focal) - 1) / 2
     half_view = (middle / focal)[..., None]
     new_focal = focal * (turn.mT.abs() @ half_view / half_view).amax(1)
     middle_ray = (turn @ ((middle - centre) / focal)[..., None])[..., 0]
