@@ -124,6 +124,7 @@ def test_hue_as_in_torchvision(turns):
     torch.testing.assert_close(turn_hue(images, turns), adjust_hue(images, turns), atol=1e-5, rtol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(OPS.keys() - {"Noise", "Night"}))
 def test_everything_stays_on_the_clips_device(name, clips):
     """The meta device refuses a stray CPU tensor as a GPU does. It has no generator, which the noisy ops need."""

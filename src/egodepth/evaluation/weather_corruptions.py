@@ -22,7 +22,7 @@ def _to_bytes(levels: Float[np.ndarray, "h w 3"]) -> Rgb:
 
 
 def frost(rgb: Rgb, random: Generator) -> Rgb:
-    return _to_bytes(0.7 * (rgb + ice(*rgb.shape[:2], random)))
+    return _to_bytes(0.7 * (rgb + ice(rgb.shape[0], rgb.shape[1], random)))
 
 
 def defocus_blur(rgb: Rgb, random: Generator) -> Rgb:
