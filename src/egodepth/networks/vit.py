@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from egodepth.errors import UserError
 from egodepth.geometry import Camera
 from egodepth.networks.interface import DepthNetwork
+from egodepth.networks.pretrained import load_pretrained
 from egodepth.networks.vit_head import TokenHead
 from egodepth.settings import Settings
 
@@ -54,12 +55,7 @@ class VitDepth(DepthNetwork):
             self.register_buffer(name, torch.tensor(self.encoder.pretrained_cfg[name]).view(3, 1, 1))
 
     def load_pretrained(self, weights: Path | None) -> None:
-        from egodepth.networks.pretrained import load_pretrained
-
-        whole = timm.create_model(self.name, num_classes=0, weight_init="skip")
-        load_pretrained(whole, self.name, weights)
-        state = whole.state_dict()
-        self.encoder.load_state_dict({key: state[key] for key in self.encoder.state_dict()})
+        load_pretrained(self.encoder, self.name, weights)
 
     def forward(self, images: Float[Tensor, "b 3 h w"], camera: Camera) -> list[Float[Tensor, "b h w"]]:
         return self.decode(self.encode(images), images, camera)
@@ -83,7 +79,9 @@ class VitDepth(DepthNetwork):
                 kept.append(tokens.to(patches.dtype))
         return torch.stack(kept, 1)
 
-    def decode(self, features: Features, images: Float[Tensor, "b 3 h w"], camera: Camera) -> list[Float[Tensor, "b h w"]]:
+    def decode(
+        self, features: Features, images: Float[Tensor, "b 3 h w"], camera: Camera
+    ) -> list[Float[Tensor, "b h w"]]:
         layers = dict(zip(self.kept, features.unbind(1), strict=True))
         for number, block in enumerate(self.encoder.blocks[self.frozen :], self.frozen + 1):
             layers[number] = block(layers[number - 1])

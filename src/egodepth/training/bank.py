@@ -1,0 +1,103 @@
+"""Augmented views with their frozen features, kept so that one pass of the encoder feeds many steps."""
+
+from collections import deque
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from egodepth.data.clips import Clips
+from egodepth.devices import autocast
+from egodepth.geometry import Camera, Rigid
+from egodepth.networks.vit import VitDepth
+from egodepth.training.feed import Batch, Draw, Feed, generator_for
+from egodepth.training.recipe import BankSettings
+
+GROUP = 4
+"""Clips drawn and encoded together."""
+
+
+class Bank:
+    """A ring of bounded size. New views come in under the policy of the moment, and push out the oldest.
+
+    They come fastest at the start and ever slower after, since a view that comes late is hardly used.
+    A checkpoint holds only when each group was drawn, and resuming encodes those groups again.
+    """
+
+    def __init__(self, feed: Feed, network: VitDepth, settings: BankSettings) -> None:
+        self.feed, self.network, self.settings, self.recipe = feed, network, settings, feed.recipe
+        self.ring: dict[str, Tensor] = {}
+        self.capacity = 0
+        self.written = 0
+        self.owed = 0.0
+        self.groups: deque[tuple[int, float, int]] = deque()
+        """For each group still in the ring: its number, the fraction it was drawn at, and `written` before it."""
+
+    def batch(self, step: int, fraction: float) -> Batch:
+        self.owed += self.recipe.batch * 2 * (1 - fraction) / self.settings.reuse
+        while self.owed > 0 or not self.groups:
+            self.owed -= self._add(self.groups[-1][0] + 1 if self.groups else 0, fraction)
+        picker = generator_for(self.recipe.seed, Draw.BANK, step)
+        slots = torch.randint(min(self.written, self.capacity), (self.recipe.batch,), generator=picker)
+        rows = {name: column.index_select(0, slots.to(column.device)) for name, column in self.ring.items()}
+        clean = self.ring["features"].index_select(0, rows["twin"]) if self.recipe.losses.consistency else None
+        return Batch(_unpack(rows), rows["features"], clean)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"owed": self.owed, "groups": list(self.groups)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.owed = state["owed"]
+        for number, fraction, self.written in state["groups"]:
+            self._add(number, fraction)
+
+    def _add(self, number: int, fraction: float) -> int:
+        """Encodes one group, and returns how many views that took."""
+        clips = self.feed.clips(number, GROUP, fraction)
+        twin = torch.arange(GROUP, device=self.feed.device)
+        rows = _pack(clips)
+        if self.recipe.losses.consistency:
+            # A spoiled view's clean twin goes in after it, and so is never pushed out before it.
+            spoiled = (clips.target_view != clips.target).flatten(1).any(1)
+            clean = _pack(replace(clips, views=clips.frames if self.recipe.sees_every_frame else clips.target[:, None]))
+            rows = {name: torch.cat([column, clean[name][spoiled]]) for name, column in rows.items()}
+            twins = torch.arange(GROUP, len(rows["views"]), device=twin.device)
+            twin = torch.cat([twin.masked_scatter(spoiled, twins), twins])
+        with autocast(self.feed.device, self.recipe.precision):
+            rows["features"] = self.network.encode(_unpack(rows).target_view)
+        rows["twin"] = twin
+        if not self.ring:
+            row_bytes = sum(column[0].nbytes for column in rows.values())
+            self.capacity = max(2 * GROUP, self.settings.megabytes * 2**20 // row_bytes)
+            self.ring = {name: column.new_empty(self.capacity, *column.shape[1:]) for name, column in rows.items()}
+        rows["twin"] = (self.written + twin) % self.capacity
+        slots = (self.written + torch.arange(len(twin), device=twin.device)) % self.capacity
+        for name, column in rows.items():
+            self.ring[name].index_copy_(0, slots, column)
+        self.groups.append((number, fraction, self.written))
+        self.written += len(twin)
+        while len(self.groups) > 1 and self.groups[1][2] <= self.written - self.capacity:
+            self.groups.popleft()
+        return len(twin)
+
+
+def _pack(clips: Clips) -> dict[str, Tensor]:
+    """Plain tensors with a row for each clip, the pictures in 8 bits."""
+    rows = {name: (getattr(clips, name) * 255).round().byte() for name in ("frames", "views")}
+    rows |= {"focal": clips.camera.focal, "centre": clips.camera.centre}
+    if clips.source_from_target is not None:
+        rows["motion"] = clips.source_from_target.matrix()
+    if clips.hint is not None:
+        rows["hint"] = clips.hint.half()
+    return rows
+
+
+def _unpack(rows: dict[str, Tensor]) -> Clips:
+    return Clips(
+        frames=rows["frames"] / 255,
+        views=rows["views"] / 255,
+        camera=Camera(rows["focal"], rows["centre"]),
+        source_from_target=Rigid.from_matrix(rows["motion"]) if "motion" in rows else None,
+        hint=rows["hint"].float() if "hint" in rows else None,
+    )

@@ -1,0 +1,30 @@
+"""torch.compile, where there is a compiler."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from egodepth.files import cache_root
+from egodepth.progress import notice
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function` compiled on its first call and kept across runs, or as it is if that can't be done here."""
+    os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(cache_root() / "compiled"))
+    from torch._dynamo.exc import BackendCompilerFailed
+    from torch._inductor.exc import InductorError
+
+    chosen: Callable[..., Any] = torch.compile(function, dynamic=False)
+
+    def call(*arguments: Any) -> Any:
+        nonlocal chosen
+        try:
+            return chosen(*arguments)
+        except (BackendCompilerFailed, InductorError) as error:
+            notice(f"Training goes on uncompiled, which is slower: {str(error).splitlines()[0]}")
+            chosen = function
+            return function(*arguments)
+
+    return call

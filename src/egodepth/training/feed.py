@@ -1,0 +1,73 @@
+"""Batches for the trainer. Each is a function of the seed and its number, so a resumed run sees the same ones."""
+
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+import torch
+
+from egodepth.augment import Schedule
+from egodepth.data.clips import Clips
+from egodepth.networks.vit import Features
+from egodepth.prepare import Prepared
+from egodepth.training.recipe import Recipe
+from egodepth.training.teacher import Teacher
+
+
+class Draw(IntEnum):
+    """Each use of chance has a stream of its own."""
+
+    WEIGHTS, ORDER, AUGMENTATION, BANK, STEP = range(5)
+
+
+def seed_for(seed: int, draw: Draw, number: int = 0) -> int:
+    return int(np.random.SeedSequence([seed, draw, number]).generate_state(1)[0])
+
+
+def generator_for(seed: int, draw: Draw, number: int) -> torch.Generator:
+    return torch.Generator().manual_seed(seed_for(seed, draw, number))
+
+
+@dataclass(frozen=True)
+class Batch:
+    clips: Clips
+    features: Features | None = None
+    """A frozen encoder's output for the target views, where it is already known."""
+    clean_features: Features | None = None
+
+
+class Feed:
+    """Goes through the clips in a new order each epoch, and augments them under the schedule."""
+
+    def __init__(self, recipe: Recipe, prepared: Prepared, schedule: Schedule, device: torch.device) -> None:
+        self.recipe, self.prepared, self.schedule, self.device = recipe, prepared, schedule, device
+        self.teacher = Teacher(recipe.teacher, prepared, device) if recipe.teacher else None
+        self.frames = recipe.networks.frames if recipe.networks.pose or recipe.losses.warps else 1
+        self.usable = np.flatnonzero(prepared.hinted) if self.frames == 1 else np.arange(len(prepared))
+        self._epoch, self._order = -1, self.usable
+
+    def batch(self, step: int, fraction: float) -> Batch:
+        return Batch(self.clips(step, self.recipe.batch, fraction))
+
+    def clips(self, number: int, count: int, fraction: float) -> Clips:
+        indices = [self._index(place) for place in range(number * count, (number + 1) * count)]
+        clips = self.prepared.clips(indices, self.device, frames=self.frames)
+        if self.teacher:
+            clips = self.teacher.fill(clips, indices)
+        if self.frames > 1 and not self.recipe.sees_every_frame:
+            clips = replace(clips, views=clips.target[:, None])
+        return self.schedule.at(fraction)(clips, generator_for(self.recipe.seed, Draw.AUGMENTATION, number))
+
+    def state_dict(self) -> dict[str, Any]:
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        pass
+
+    def _index(self, place: int) -> int:
+        epoch, offset = divmod(place, len(self.usable))
+        if epoch != self._epoch:
+            shuffler = np.random.default_rng(seed_for(self.recipe.seed, Draw.ORDER, epoch))
+            self._epoch, self._order = epoch, shuffler.permutation(self.usable)
+        return int(self._order[offset])

@@ -1,0 +1,133 @@
+"""Sets a run up, new or resumed, and takes it to the end of its budget."""
+
+import math
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from egodepth.augment import load_schedule
+from egodepth.data.calibration import Calibration
+from egodepth.data.footage import Footage
+from egodepth.errors import UserError
+from egodepth.evaluation.depth import Sample
+from egodepth.model import load
+from egodepth.prepare import prepare
+from egodepth.progress import notice
+from egodepth.training.checkpoint import load_checkpoint
+from egodepth.training.clock import Clock
+from egodepth.training.fit import Fit
+from egodepth.training.recipe import Recipe
+from egodepth.training.resolve import Situation, merge, resolve, validate
+from egodepth.training.run import Run, read_recipe
+from egodepth.training.trainer import Trainer, fresh_networks
+
+SPEEDS = {"cuda": 30, "mps": 5}
+"""A rough multiple of two cores, for a preset to choose its tier by."""
+COMPILE_SECONDS = 480
+"""A run that learns for this long repays compiling."""
+SAVING_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Outcome:
+    run: str
+    steps: int
+    samples: int
+    samples_per_second: float | None
+    units: str
+    cameras: list[Calibration]
+    validation: dict[str, float] | None
+
+
+def plan(
+    wishes: Mapping[str, Any], footages: Sequence[Footage], run: Run, device: torch.device, resume: bool
+) -> Recipe:
+    """The recipe of a new run, or that of the run to resume if the wishes agree with it."""
+    if resume and run.recipe.exists():
+        stored = read_recipe(run.recipe)
+        before, recipe = validate(stored), validate(merge(stored, wishes))
+        free = {"checkpoint_seconds", "health", "compile"}
+        if changed := [name for name, value in recipe if name not in free and value != getattr(before, name)]:
+            raise UserError(
+                f"{run.folder} was started with another {', '.join(changed)}. Resume it with the settings in "
+                f"{run.recipe.name}, or start again with --overwrite."
+            )
+        return recipe
+    frames = sum(len(footage if footage.listed is None else footage.listed) for footage in footages)
+    speed = SPEEDS.get(device.type, max(1, torch.get_num_threads() / 2) ** 0.7)
+    return resolve(wishes, Situation(frames, max(footages, key=len).size, speed))
+
+
+def train_run(
+    recipe: Recipe,
+    footages: Sequence[Footage],
+    run: Run,
+    device: torch.device,
+    *,
+    resume: bool,
+    started: float,
+    validation: Sequence[Sample] = (),
+) -> Outcome:
+    """`started` is when the command began, by `time.monotonic`. An earlier run is cleared only once all input is good."""
+    checkpoint = load_checkpoint(run.checkpoints) if resume else None
+    identity = [
+        [footage.fingerprint(), footage.listed and list(footage.listed), _camera(footage)] for footage in footages
+    ]
+    if checkpoint and checkpoint.state["footage"]["identity"] != identity:
+        raise UserError(
+            f"{run.folder} was started on other footage. Give the same input, or start again with --overwrite."
+        )
+    schedule = load_schedule(str(run.schedule) if checkpoint else recipe.schedule, recipe.seed)
+    if recipe.teacher:
+        load(recipe.teacher)
+    networks = fresh_networks(recipe, pretrained=checkpoint is None)
+
+    seconds = 60 * recipe.minutes if recipe.minutes else None
+    prepared = prepare(
+        footages,
+        recipe.prepare,
+        recipe.size,
+        recipe.networks.frames,
+        seconds=seconds * recipe.prepare_share if seconds and not checkpoint else None,
+        only=checkpoint.state["footage"]["stretches"] if checkpoint else None,
+    )
+    trainer = Trainer(recipe, networks, prepared, schedule, device)
+    clock = Clock(**checkpoint.state["clock"]) if checkpoint else _new_clock(recipe, trainer.epoch_size, started)
+    if recipe.compile is True or (recipe.compile == "auto" and _is_long(recipe, clock)):
+        trainer.compile()
+
+    fit = Fit(trainer, prepared, run, clock, {"identity": identity, "stretches": prepared.stretches}, validation)
+    if checkpoint:
+        notice(f"Resuming {run.folder} at step {clock.step}.")
+        fit.restore(checkpoint)
+    else:
+        run.start(recipe)
+        schedule.save(run.schedule)
+    budget = f"{clock.steps_allowed} steps" if clock.steps_allowed else f"{clock.seconds_allowed:.0f} s"
+    notice(f"Training {recipe.preset} on {trainer.epoch_size} clips at {'x'.join(map(str, recipe.size))} for {budget}.")
+    fit.learn()
+    samples = clock.step * recipe.batch
+    return Outcome(str(run.folder), clock.step, samples, fit.speed, "relative", list(prepared.cameras), fit.scores)
+
+
+def _camera(footage: Footage) -> Any:
+    return footage.calibration and footage.calibration.model_dump(mode="json")
+
+
+def _new_clock(recipe: Recipe, clips: int, started: float) -> Clock:
+    if not recipe.minutes:
+        return Clock(steps_allowed=recipe.steps or math.ceil((recipe.epochs or 0) * clips / recipe.batch))
+    seconds = 60 * recipe.minutes
+    left = seconds - (time.monotonic() - started) - SAVING_SECONDS
+    if left < seconds / 4:
+        notice("Starting and preparing took most of the budget, so the run goes over it to learn for a quarter of it.")
+    return Clock(seconds_allowed=max(left, seconds / 4))
+
+
+def _is_long(recipe: Recipe, clock: Clock) -> bool:
+    pixels_a_second = 500_000
+    by_steps = (clock.steps_allowed or 0) * recipe.batch * math.prod(recipe.size) / pixels_a_second
+    return recipe.losses.warps and max(clock.seconds_allowed, by_steps) >= COMPILE_SECONDS

@@ -1,0 +1,69 @@
+"""Adam under a rate schedule, guarded against steps that are not finite."""
+
+import torch
+from torch import Tensor, nn
+
+from egodepth.training.recipe import OptimiserSettings
+
+
+def rate_factor(settings: OptimiserSettings, fraction: float) -> float:
+    rising = min(1, 0.05 + fraction / settings.warmup) if settings.warmup else 1
+    falling = min(1, (1 - fraction) / settings.cooldown) if settings.cooldown else 1
+    return min(rising, falling) * 0.1 ** sum(fraction >= cut for cut in settings.cuts)
+
+
+class Optimiser:
+    def __init__(self, networks: nn.Module, settings: OptimiserSettings) -> None:
+        self.settings = settings
+        self.parameters = {name: value for name, value in networks.named_parameters() if value.requires_grad}
+        groups: dict[tuple[bool, bool], list[Tensor]] = {}
+        for name, parameter in self.parameters.items():
+            groups.setdefault((name.startswith("depth.encoder."), parameter.ndim > 1), []).append(parameter)
+        self.adam = torch.optim.AdamW(
+            [
+                {
+                    "params": parameters,
+                    "peak": settings.rate * (settings.encoder_factor if in_encoder else 1),
+                    "weight_decay": settings.weight_decay if is_matrix else 0,
+                }
+                for (in_encoder, is_matrix), parameters in groups.items()
+            ],
+            fused=True,
+        )
+        self.statistics = [buffer for name, buffer in networks.named_buffers() if ".running_" in name]
+        self._before: list[Tensor] = []
+
+    def begin(self) -> None:
+        """Call before the forward pass, which already moves the batch norms' statistics."""
+        self.adam.zero_grad()
+        self._before = [buffer.clone() for buffer in self.statistics]
+
+    def step(self, loss: Tensor, fraction: float) -> Tensor:
+        """Descends `loss`, unless it or its gradient is not finite. Returns whether it did, without waiting to know."""
+        loss.backward()
+        norm = nn.utils.get_total_norm([p.grad for p in self.parameters.values() if p.grad is not None])
+        finite = (norm + loss.detach()).isfinite()
+        for group in self.adam.param_groups:
+            group["lr"] = group["peak"] * rate_factor(self.settings, fraction)
+        # The hooks that GradScaler uses: fused Adam divides gradients by the one, and skips the step on the other.
+        self.adam.grad_scale = (norm / self.settings.clip).clamp(min=1) if self.settings.clip else None  # type: ignore[attr-defined]
+        self.adam.found_inf = (~finite).float()  # type: ignore[attr-defined]
+        self.adam.step()
+        for buffer, before in zip(self.statistics, self._before, strict=True):
+            torch.where(finite, buffer, before, out=buffer)
+        return finite
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return {
+            f"{name}/{key}": value
+            for name, parameter in self.parameters.items()
+            for key, value in self.adam.state.get(parameter, {}).items()
+        }
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        for label, value in state.items():
+            name, key = label.split("/")
+            parameter = self.parameters[name]
+            # Fused Adam walks raw memory, so a moment must be laid out like its parameter.
+            kept = value.to(parameter.device, copy=True) if key == "step" else torch.empty_like(parameter).copy_(value)
+            self.adam.state[parameter][key] = kept

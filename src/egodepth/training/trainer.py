@@ -1,0 +1,94 @@
+"""One step of learning, the same for every preset."""
+
+import time
+
+import torch
+from torch import Tensor
+
+from egodepth.augment import Schedule
+from egodepth.data.clips import Clips
+from egodepth.devices import autocast
+from egodepth.losses import Prediction, objective
+from egodepth.networks import Networks, build_networks
+from egodepth.networks.vit import Features
+from egodepth.prepare import Prepared
+from egodepth.training.bank import Bank
+from egodepth.training.compiling import compiled
+from egodepth.training.feed import Batch, Draw, Feed, seed_for
+from egodepth.training.health import vital_signs
+from egodepth.training.optimiser import Optimiser
+from egodepth.training.recipe import Recipe
+
+HINT_TERMS = ("hint", "pose_hint")
+
+
+def fresh_networks(recipe: Recipe, pretrained: bool = True) -> Networks:
+    torch.manual_seed(seed_for(recipe.seed, Draw.WEIGHTS))
+    return build_networks(recipe.networks, pretrained=pretrained and recipe.networks.pretrained)
+
+
+class Trainer:
+    def __init__(
+        self, recipe: Recipe, networks: Networks, prepared: Prepared, schedule: Schedule, device: torch.device
+    ) -> None:
+        self.recipe, self.device = recipe, device
+        self.networks = networks.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        self.optimiser = Optimiser(self.networks, recipe.optimiser)
+        feed = Feed(recipe, prepared, schedule, device)
+        self.epoch_size = len(feed.usable)
+        self.feed = Bank(feed, self.networks.depth, recipe.bank) if recipe.bank else feed
+        self.predict, self.objective = self._predict, objective
+        self.waited = 0.0
+        """Seconds spent fetching, augmenting and encoding batches."""
+
+    def compile(self) -> None:
+        """On a CPU only the loss gains enough; the networks there already run in the vendor's kernels."""
+        self.objective = compiled(objective)
+        if self.device.type == "cuda":
+            self.predict = compiled(self._predict)
+
+    def step(self, number: int, fraction: float) -> dict[str, Tensor]:
+        """Learns from one batch. Returns its loss terms and vital signs, still on the device."""
+        asked = time.perf_counter()
+        batch = self.feed.batch(number, fraction)
+        self.waited += time.perf_counter() - asked
+        torch.manual_seed(seed_for(self.recipe.seed, Draw.STEP, number))
+
+        self.optimiser.begin()
+        prediction = self.predict(batch)
+        loss = self.objective(self.recipe.losses, batch.clips, prediction)
+        guidance = self._guidance(fraction)
+        total = torch.stack(
+            [term * guidance if name in HINT_TERMS else term for name, term in loss.terms.items()]
+        ).sum()
+        finite = self.optimiser.step(total, fraction)
+
+        finest = prediction.inverse_depths[0]
+        predicted = prediction.motion.source_from_target if prediction.motion else None
+        signs = vital_signs(finest[:, finest.shape[1] // 2], batch.clips.camera, predicted)
+        figures = {"loss": total, **loss.terms, **loss.statistics, **signs, "finite": finite}
+        return {name: value.detach().float() for name, value in figures.items()}
+
+    def _guidance(self, fraction: float) -> float:
+        until = self.recipe.hints_until
+        return 1 if until is None else min(1, 3 * (1 - fraction / until)) if fraction < until else 0
+
+    def _predict(self, batch: Batch) -> Prediction:
+        clips, losses = batch.clips, self.recipe.losses
+        with autocast(self.device, self.recipe.precision):
+            seen = clips.views if losses.both_directions else clips.target_view[:, None]
+            inverse_depths = self._inverse_depths(seen, clips, batch.features)
+            reference = None
+            if losses.consistency:
+                with torch.no_grad():
+                    reference = self._inverse_depths(clips.target[:, None], clips, batch.clean_features)[0][:, 0]
+            motion = self.networks.pose(clips.views) if self.networks.pose else None
+        return Prediction(inverse_depths, motion, reference)
+
+    def _inverse_depths(self, images: Tensor, clips: Clips, features: Features | None) -> list[Tensor]:
+        count, each = images.shape[:2]
+        camera = clips.camera[torch.arange(count * each, device=self.device) // each]
+        flat = images.flatten(0, 1).contiguous(memory_format=torch.channels_last)
+        network = self.networks.depth
+        scales = network(flat, camera) if features is None else network.decode(features, flat, camera)
+        return [scale.unflatten(0, (count, each)) for scale in scales]

@@ -1,0 +1,148 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from safetensors.torch import load_file
+
+import egodepth
+from egodepth.data.street import Street
+from egodepth.training.checkpoint import checkpoint_paths
+from egodepth.training.resolve import PRESETS
+from egodepth.training.run import Run
+
+TINY_VIT = [
+    *("--preset", "default", "--size", "112x42", "--set", "networks.encoder=vit_tiny_patch16_224"),
+    *("--set", "networks.vit.taps=[1,2]", "--set", "bank.megabytes=1", "--set", "losses.consistency=1"),
+]
+
+
+def same_weights(one, other):
+    first, second = (load_file(run / "model.safetensors") for run in (one, other))
+    return all(torch.equal(first[name], second[name]) for name in first)
+
+
+def test_a_run_folder_and_its_result(cli, quick, tmp_path, log_of):
+    run = tmp_path / "run"
+    result = cli(*quick(run, "--steps", 12, "--json")).json
+    assert (result["steps"], result["samples"], result["units"]) == (12, 24, "relative")
+    assert result["samples_per_second"] > 0
+    (camera,) = result["cameras"]
+    assert (camera["width"], camera["fx"]) == (320, pytest.approx(160 / np.tan(np.radians(40))))
+    assert json.loads((run / "recipe.json").read_text())["size"] == [96, 32]
+    assert [entry["step"] for entry in log_of(run)] == [10, 12]
+    assert 0 < log_of(run)[0]["data_seconds"] < log_of(run)[0]["seconds"]
+    assert len(list(run.glob("previews/*.jpg"))) == 1
+    assert egodepth.load(run).depth(np.zeros((45, 67, 3), np.uint8)).shape == (45, 67)
+
+
+@pytest.mark.parametrize("preset", sorted(PRESETS.keys() - {"default", "lite"}))
+@pytest.mark.parametrize("form", [["--faithful"], ["--set", "networks.frames=5"]])
+def test_each_papers_preset_steps(cli, quick, tmp_path, log_of, preset, form):
+    assert cli(*quick(tmp_path, "--preset", preset, "--steps", 1, "--size", "128x64", *form)).status == 0
+    (entry,) = log_of(tmp_path)
+    assert entry["finite"] == 1 and entry["photometric"] > 0
+    assert ("pose_hint" in entry) == (form != ["--faithful"])
+    shutil.rmtree(tmp_path)  # The larger networks' checkpoints would fill a small disk.
+
+
+def test_python_api_epochs_and_config(drive, tmp_path, log_of):
+    (tmp_path / "mine.toml").write_text('preset = "lite"\nminutes = 9\nbatch = 7\n[networks]\npretrained = false\n')
+    random_state = torch.get_rng_state()
+    outcome = egodepth.train([drive], tmp_path / "run", config=tmp_path / "mine.toml", epochs=1, size="96x32", fov=80)
+    assert outcome.samples == 7 * outcome.steps
+    assert 1 <= log_of(tmp_path / "run")[-1]["epoch"] < 1.4
+    assert torch.equal(torch.get_rng_state(), random_state)
+
+
+def test_minutes_count_from_the_commands_start(drive, tmp_path, log_of):
+    settings = {"networks.pretrained": False}
+    began = time.monotonic() - 54
+    egodepth.train(drive, tmp_path, preset="lite", minutes=1, size="96x32", fov=80, settings=settings, started=began)
+    assert log_of(tmp_path)[-1]["fraction"] == 1
+    assert log_of(tmp_path)[-1]["seconds"] < 30
+
+
+def test_a_run_is_replaced_only_on_request_and_only_its_own_files(cli, quick, tmp_path):
+    assert cli(*quick(tmp_path, "--steps", 2)).status == 0
+    (tmp_path / "checkpoints" / "notes.txt").write_text("mine")
+    model = (tmp_path / "model.safetensors").read_bytes()
+    for more, message in [
+        (["--steps", 2], "already holds a run"),
+        (["--steps", 3, "--resume"], "another steps"),
+        (["--steps", 2, "--resume", "--every", 2], "other footage"),
+        (["--steps", 2, "--overwrite", "--schedule", "nonsense"], "nonsense"),
+        (["--steps", 2, "--overwrite", "--teacher", tmp_path / "nobody"], "no model"),
+    ]:
+        outcome = cli(*quick(tmp_path, *more))
+        assert outcome.status == 2 and message in outcome.err
+        assert (tmp_path / "model.safetensors").read_bytes() == model
+    assert cli(*quick(tmp_path, "--steps", 1, "--overwrite")).status == 0
+    assert {path.name for path in (tmp_path / "checkpoints").iterdir()} == {"notes.txt", "step-000000001.safetensors"}
+
+
+def test_two_commands_cannot_write_one_run(cli, quick, tmp_path):
+    with Run(tmp_path).claimed():
+        outcome = cli(*quick(tmp_path, "--steps", 1))
+    assert outcome.status == 2 and "Another command" in outcome.err
+
+
+def test_footage_that_never_moves_is_refused_and_leaves_no_run(cli, tmp_path):
+    (tmp_path / "parked").mkdir()
+    for index in range(12):
+        Image.fromarray(Street(frames=1).render(0)[0]).save(tmp_path / "parked" / f"{index}.png")
+    small = ["--preset", "lite", "--set", "networks.pretrained=false"]
+    outcome = cli("train", tmp_path / "parked", "-o", tmp_path / "run", "--steps", 1, *small)
+    assert outcome.status == 2 and "mov" in outcome.err
+    assert not (tmp_path / "run").exists()
+
+
+def test_missing_weights_stop_the_run(cli, drive, tmp_path):
+    outcome = cli("train", drive, "-o", tmp_path / "run", "--set", f"networks.weights={tmp_path / 'none.safetensors'}")
+    assert outcome.status == 2 and "networks.weights" in outcome.err
+
+
+@pytest.mark.parametrize("preset", [[], TINY_VIT], ids=["end to end", "bank"])
+def test_a_damaged_last_checkpoint_falls_back_and_resumes_bit_for_bit(cli, quick, tmp_path, preset):
+    more = [*preset, "--device", "cpu", "--steps", 14, "--set", "checkpoint_seconds=1e-9"]
+    alone, resumed = tmp_path / "alone", tmp_path / "resumed"
+    assert cli(*quick(alone, *more, "--resume")).status == 0
+    shutil.copytree(alone, resumed)
+    (resumed / "model.safetensors").unlink()
+    last = checkpoint_paths(resumed / "checkpoints")[0]
+    last.write_bytes(last.read_bytes()[:-8] + b"damaged!")
+    outcome = cli(*quick(resumed, *more, "--resume"))
+    assert "damaged" in outcome.err and "at step 13" in outcome.err
+    assert same_weights(alone, resumed)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
+def test_a_stopped_run_has_a_model_and_resumes_bit_for_bit(cli, quick, tmp_path, log_of, stop):
+    more = ["--device", "cpu", "--steps", 50, "--set", f"checkpoint_seconds={0.2 if stop == 'SIGKILL' else 999}"]
+    alone, stopped = tmp_path / "alone", tmp_path / "stopped"
+    assert cli(*quick(alone, *more)).status == 0
+    with subprocess.Popen([sys.executable, "-m", "egodepth", *quick(stopped, *more)], stderr=subprocess.PIPE) as child:
+        while not (stopped / ("model.safetensors" if stop == "SIGKILL" else "log.jsonl")).exists():
+            assert child.poll() is None
+            time.sleep(0.01)
+        child.send_signal(getattr(signal, stop))
+        assert b"Traceback" not in child.stderr.read()
+    assert child.returncode != 0
+    assert np.isfinite(egodepth.load(stopped).depth(np.zeros((32, 96, 3), np.uint8))).all()
+    assert not same_weights(alone, stopped)
+    assert cli(*quick(stopped, *more, "--resume")).status == 0
+    assert same_weights(alone, stopped)
+    assert [entry["step"] for entry in log_of(stopped)] == [10, 20, 30, 40, 50]
+
+
+def test_help_loads_no_heavy_library():
+    code = "import sys, egodepth.cli; print({'torch', 'numpy', 'cv2', 'av', 'pydantic'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
