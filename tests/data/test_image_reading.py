@@ -84,6 +84,13 @@ def test_no_two_frames_share_a_name(tmp_path):
     assert len({name.lower() for name in found}) == len(found) >= 5
 
 
+def test_earlier_output_below_the_input_is_not_footage(tmp_path, capsys):
+    save(tmp_path, "1.png", "run/previews/1.png")
+    (tmp_path / "run/recipe.json").write_text("{}")
+    assert names([tmp_path]) == ["1"]
+    assert "Leaving out" in capsys.readouterr().err
+
+
 def test_a_loop_of_links_is_walked_once(tmp_path):
     save(tmp_path, "a/1.png")
     (tmp_path / "a/again").symlink_to(tmp_path)

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from evo.core import metrics
@@ -86,7 +88,7 @@ def test_part_of_a_path_meets_its_own_frames(cli, files, rows):
     by_frame = files("a.txt", TRUE, rows=rows), files("true.txt", TRUE)
     by_time = files("b.txt", TRUE, "tum", rows, SECONDS + 0.004), files("true.tum", TRUE, "tum")
     frames_as_times = files("c.txt", TRUE, "tum", rows, np.arange(150)), by_frame[1]
-    for pair in (by_frame, by_time, frames_as_times, (by_time[1], by_frame[0].with_name("true.txt"))):
+    for pair in (by_frame, by_time, frames_as_times, (by_time[1], by_frame[1])):
         result = cli("eval", "pose", *pair, "--align", "none", "--json").json
         assert (result["ate_rmse"], result["t_err"]) == pytest.approx((0, 0), abs=1e-5)
     assert "can't be paired" in cli("eval", "pose", by_time[0], by_frame[1]).err
@@ -100,6 +102,7 @@ def test_part_of_a_path_meets_its_own_frames(cli, files, rows):
         lambda s: s.replace(" ", ";").replace(".", ","),
         lambda s: s.replace(" ", "\t").replace(".", ","),
         lambda s: "\n".join(f"{index} {line}" for index, line in enumerate(s.splitlines())),
+        lambda s: "# t x y z qw qx qy qz\n" + re.sub(r"(\S+ \S+ \S+) (\S+)\n", r"\2 \1\n", s),
         lambda s: "\n".join(reversed(s.splitlines())),
     ],
 )

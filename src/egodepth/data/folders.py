@@ -8,6 +8,7 @@ from pathlib import Path
 from egodepth.data.images import IMAGE_SUFFIXES, natural_order
 from egodepth.data.kitti import LEFT, KittiCamera
 from egodepth.errors import UserError
+from egodepth.progress import notice
 
 VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".wmv", ".flv", ".3gp"}
@@ -20,6 +21,8 @@ SKIPPED_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volum
     "velodyne_points",
 }
 """What operating systems leave behind, and the parts of KITTI that are not footage."""
+OUTPUT_MARKS = ("recipe.json", "depth.json")
+"""Files of a run and of a folder of predictions, whose pictures are no footage."""
 MAX_NESTING = 32
 
 
@@ -58,7 +61,9 @@ def walk(folder: Path, visited: set[Path] | None = None, nesting: int = 0) -> It
     found = contents(folder)
     yield found
     for child in found.folders:
-        if not _repeats_colour(child):
+        if any((child / mark).exists() for mark in OUTPUT_MARKS):
+            notice(f"Leaving out {child}, which holds egodepth's own output.")
+        elif not _repeats_colour(child):
             yield from walk(child, visited, nesting + 1)
 
 

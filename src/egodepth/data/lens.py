@@ -20,7 +20,7 @@ class Lens:
         self._real = calibration.resized(size)
         self._bends = any(calibration.distortion)
         self.pinhole = _inner_pinhole(self._real) if self._bends else self._real
-        self._restoring: tuple[Size, np.ndarray] | None = None
+        self._restoring: tuple[Size, np.ndarray, np.ndarray] | None = None
 
     @cached_property
     def _sources(self) -> tuple[np.ndarray, np.ndarray]:
@@ -43,9 +43,9 @@ class Lens:
         restoring = self._restoring
         if restoring is None or restoring[0] != size:
             x, y = _rays(self._real.resized(size), *np.meshgrid(*(np.arange(n, dtype=np.float32) for n in size)))
-            pixels = np.dstack([x * self.pinhole.fx + self.pinhole.cx, y * self.pinhole.fy + self.pinhole.cy])
-            self._restoring = restoring = size, pixels.astype(np.float32)
-        return cv2.remap(values, *cv2.split(restoring[1]), cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+            u, v = x * self.pinhole.fx + self.pinhole.cx, y * self.pinhole.fy + self.pinhole.cy
+            self._restoring = restoring = size, u.astype(np.float32), v.astype(np.float32)
+        return cv2.remap(values, *restoring[1:], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
 def _rays(camera: Calibration, u: np.ndarray, v: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

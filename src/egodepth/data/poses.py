@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from egodepth.data import text
 from egodepth.errors import UserError
-from egodepth.files import atomic
+from egodepth.files import atomic, read_text
 
 Format = Literal["kitti", "tum"]
 KITTI_COLUMNS, TUM_COLUMNS = 12, 8
@@ -75,7 +75,10 @@ def read_trajectory(path: Path) -> Trajectory:
     if rows.shape[1] == TUM_COLUMNS:
         seconds = rows[:, 0]
         require(np.abs(np.linalg.norm(rows[:, 4:], axis=1) - 1) < 0.05, "the quaternion's length is not 1")
-        poses = homogeneous(Rotation.from_quat(rows[:, 4:]).as_matrix(), rows[:, 1:4])
+        # Some tools put the quaternion's real part first, which only their header tells.
+        real_first = re.search(r"\bq_?w\W+q_?x\b", read_text(path)[:4096], re.I)
+        quaternions = np.roll(rows[:, 4:], -1 if real_first else 0, 1)
+        poses = homogeneous(Rotation.from_quat(quaternions).as_matrix(), rows[:, 1:4])
     else:
         matrices = rows.reshape(-1, 3, 4)
         rotations = matrices[:, :, :3]
