@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 from jaxtyping import Bool, Float
 
+from egodepth.motion.sweep import BASELINES, WORST, Match, plane_cost
 from egodepth.motion.views import Map, Plane, Views
 
 Mask = Bool[np.ndarray, "h w"]
@@ -14,17 +15,15 @@ STEEPEST = np.radians(35)
 """How far the ground's normal may be from the camera's down axis."""
 FLATNESS = 0.03
 """The relative error in depth of a point that is on the ground."""
+TALLEST = 1.8
+"""A vehicle's height, over the camera's."""
 TRIALS = 64
 
 
 def fit_ground(views: Views, target: int, inverse_depth: Map) -> Plane | None:
     """The plane under the camera that it travels along, from a map with 0 for holes."""
     x, y = np.broadcast_arrays(*views.rays)
-    heading = views.heading(target)
-    ahead = abs(heading[2]) > 0.7
-    across, down = (x - heading[0] / heading[2], y - heading[1] / heading[2]) if ahead else (0 * x, y)
-    # Verges and pavements are higher than the lane, which is about as wide as twice the camera's height.
-    lane = (down > 0.08) & (np.abs(across) < 1.2 * down)
+    heading, lane = views.heading(target), _lane(views, target)
     found = np.flatnonzero(lane & (inverse_depth > 0))
     if len(found) < 0.005 * lane.size:
         return None
@@ -64,23 +63,45 @@ def steady(planes: list[Plane | None], reach: int = 6) -> Float[np.ndarray, "fra
     return np.stack(result)
 
 
-def unsupported(views: Views, plane: Plane, inverse_depth: Map) -> Mask:
-    """Pixels that seem to be under the road, and those above them that seem as far.
+def unsupported(views: Views, plane: Plane, inverse_depth: Map, edges: Mask) -> Mask:
+    """Pixels whose depth is at odds with where they stand on the road: moving vehicles and people.
 
-    That is how a vehicle looks when it goes the camera's way: too little parallax for where its wheels stand.
+    One that goes the camera's way has too little parallax, so that its wheels seem to be under the road. One that
+    comes towards it has too much, and seems to float.
     """
     road = views.on_plane(plane)
-    nearness = float(np.linalg.norm(plane))
-    under = (inverse_depth < 0.7 * road - 0.01 * nearness).astype(np.uint8)
-    under = cv2.dilate(cv2.erode(under, np.ones((2, 2), np.uint8)), np.ones((3, 5), np.uint8)) > 0
-    on_road = np.abs(inverse_depth - road) < 0.1 * road
-    on_road = cv2.erode(on_road.astype(np.uint8), np.ones((3, 1), np.uint8)) > 0
-    # Going up each column, the inverse depth of the road where the suspect stands; real road above it ends it.
-    foot = road * under
-    for row in range(len(foot) - 2, -1, -1):
-        np.maximum(foot[row], foot[row + 1] * ~on_road[row], out=foot[row])
-    # Where `road` is -0.6 foot, a thing that stands at `foot` is 1.6 times the camera's height.
-    return under | ((inverse_depth < 0.5 * foot) & (road > -0.6 * foot))
+    under = inverse_depth < 0.7 * road - 0.01 * float(np.linalg.norm(plane))
+    seeds = cv2.erode((under & edges).astype(np.uint8), np.ones((2, 2), np.uint8))
+    seeds = cv2.dilate(seeds, np.ones((3, 5), np.uint8))
+    on_road = (np.abs(inverse_depth - road) < 0.1 * road).astype(np.uint8)
+    on_road = cv2.erode(on_road, np.ones((3, 1), np.uint8)) > 0
+    # Going up each column: the road's inverse depth where a sunken thing stands, until real road shows above it.
+    sunk = road * seeds
+    for row in range(len(sunk) - 2, -1, -1):
+        np.maximum(sunk[row], sunk[row + 1] * ~on_road[row], out=sunk[row])
+    foot = np.minimum.accumulate(np.where(on_road, road, np.float32(np.inf))[::-1])[::-1]
+    too_far = (inverse_depth < 0.5 * sunk) & (road > (1 - TALLEST) * sunk)
+    too_near = (inverse_depth > 1.5 * foot) & (road > (1 - TALLEST) * foot)
+    return under | (seeds > 0) | too_far | too_near
+
+
+def bare_road(views: Views, target: int, plane: Plane, match: Match, edges: Mask) -> Mask:
+    """Road with too little texture to match: the lane, up to the first thing that the plane does not explain."""
+    road = views.on_plane(plane)
+    sources = np.stack(views.sides(target, np.array(BASELINES) / max(float(road.max()), 1e-9)))
+    cost = plane_cost(views, target, sources.tolist(), views.homographies(target, sources, plane))
+    fits = ~edges | (cv2.blur(cost, (5, 5)) < np.minimum(cv2.blur(match.cost, (5, 5)) + np.uint8(6), WORST // 2))
+    stands = (cv2.blur(match.margin, (5, 5)) > 8) & (np.abs(match.inverse_depth - road) > 0.2 * road) & edges
+    clear_below = ~np.logical_or.accumulate(stands[::-1])[::-1]
+    return fits & ((clear_below & _lane(views, target)) | (np.abs(match.inverse_depth - road) < 0.08 * road))
+
+
+def _lane(views: Views, target: int) -> Mask:
+    """The ground along the camera's way, about twice as wide as the camera is high. Verges and pavements are higher."""
+    (x, y), heading = views.rays, views.heading(target)
+    ahead = abs(heading[2]) > 0.7
+    across, down = (x - heading[0] / heading[2], y - heading[1] / heading[2]) if ahead else (0 * x, y)
+    return (down > np.clip(0.3 * down.max(), 0.02, 0.08)) & (np.abs(across) < 1.2 * down)
 
 
 def _is_level(planes: Float[np.ndarray, "*n 3"]) -> Bool[np.ndarray, "*n"]:

@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 from jaxtyping import Float, UInt8
 
-from egodepth.motion.ground import CAMERA_HEIGHT, fit_ground, steady, unsupported
+from egodepth.motion.corners import to_grey
+from egodepth.motion.ground import CAMERA_HEIGHT, Mask, bare_road, fit_ground, steady, unsupported
 from egodepth.motion.sky import find_sky
 from egodepth.motion.sweep import Ladder, Match, sweep
 from egodepth.motion.views import Map, Plane, Views
@@ -15,6 +16,8 @@ FARTHEST = 0.08
 """The inverse depth of the sky: some 200 m from a car."""
 USUAL_DEPTH = 0.8
 """The median depth of a shot with no ground."""
+LEAST_COVERAGE = 0.15
+"""A frame with matches on a smaller share of its pixels probably has a wrong pose, and gets no hints."""
 MARGIN = 3
 """The least `Match.margin` that says something about depth."""
 WORST_COST = 30
@@ -34,37 +37,51 @@ class Hints:
     """Whether that unit comes from the camera's height."""
 
 
-def make_hints(views: Views, colours: list[UInt8[np.ndarray, "h w 3"]], corners: list[np.ndarray]) -> Hints:
-    """`colours` are the frames at the views' size, and `corners` the inverse depths of each frame's corners."""
+def make_hints(
+    views: Views, colours: list[UInt8[np.ndarray, "h w 3"]], corners: list[np.ndarray], zoom: float = 1
+) -> Hints:
+    """`colours` are the frames at the views' size, and `corners` the inverse depths of each frame's corners.
+
+    The hints are for a camera whose focal length is shorter than the views' by the factor `zoom`.
+    """
     frames = range(len(colours))
     usual = [float(np.median(each)) for each in corners]
     matches = [sweep(views, index, Ladder.around(corners[index])) for index in frames]
-    agreed = [_cross_check(views, index, matches, usual[index]) for index in frames]
-    clear = [(cv2.blur(m.margin, (3, 3)) > MARGIN) & (cv2.blur(m.cost, (5, 5)) < WORST_COST) for m in matches]
-    grounds = steady([fit_ground(views, index, agreed[index] * clear[index]) for index in frames])
+    fixed = _fixed_in_frame(views, matches, usual)
+    trusted = [
+        _cross_check(views, at, matches, usual[at]) * (_is_clear(matches[at], usual[at]) & ~fixed) for at in frames
+    ]
+    grounds = steady([fit_ground(views, index, trusted[index]) for index in frames])
     if grounds is None:
-        found = [np.median(each[each > 0]) for each in agreed if each.any()]
-        scale = np.full(len(frames), USUAL_DEPTH * np.median(found or usual))
+        found = [np.median(each[each > 0]) for each in trusted if each.any()]
+        scale = np.full(len(frames), USUAL_DEPTH * zoom * np.median(found or usual))
     else:
         scale = CAMERA_HEIGHT * np.linalg.norm(grounds, axis=1)
 
-    hints = np.zeros((len(frames), *agreed[0].shape), np.float16)
-    for index in frames:
-        matched, hint = matches[index].inverse_depth, agreed[index] * clear[index]
+    hints = np.zeros((len(frames), *fixed.shape), np.float16)
+    for index, (match, hint, rgb) in enumerate(zip(matches, trusted, colours, strict=True)):
+        nearness = match.inverse_depth / usual[index]
         down: Plane = np.array([0, 1, 0]) if grounds is None else grounds[index] / np.linalg.norm(grounds[index])
+        elevation = -views.on_plane(down)
+        sky, maybe_sky = find_sky(rgb, elevation, nearness)
+        # Well below the horizon, what has no parallax is on the lens or travels with it.
+        hint[maybe_sky | ((nearness < 0.1) & (elevation < -0.1))] = 0
+        if np.count_nonzero(hint) <= LEAST_COVERAGE * np.count_nonzero(~maybe_sky & ~fixed):
+            continue
         if grounds is not None:
-            road = views.on_plane(grounds[index])
-            # Bare asphalt says little of its depth, but what it says agrees with the plane.
-            hint = np.where(
-                (hint == 0) & (np.abs(matched - road) < 0.08 * road) & (matches[index].cost < WORST_COST), road, hint
-            )
-            hint[unsupported(views, grounds[index], matched)] = 0
-        hint = np.where(hint > 0, np.maximum(hint / scale[index], FARTHEST), 0)
-        sky, maybe_sky = find_sky(colours[index], -views.on_plane(down), matched / usual[index])
-        hint[maybe_sky] = 0
+            edges = _edges(rgb) & ~fixed
+            hint[unsupported(views, grounds[index], match.inverse_depth, edges)] = 0
+            bare = (hint == 0) & bare_road(views, index, grounds[index], match, edges)
+            hint = np.where(bare, views.on_plane(grounds[index]), hint)
+        hint = np.where(hint > 0, np.maximum(hint * float(zoom / scale[index]), FARTHEST), 0)
         hint[sky] = FARTHEST
-        hints[index] = hint
+        hints[index] = hint * ~fixed
     return Hints(hints, scale, grounds is not None)
+
+
+def _edges(rgb: UInt8[np.ndarray, "h w 3"]) -> Mask:
+    """Where there is contrast that noise and compression can't explain."""
+    return cv2.morphologyEx(to_grey(rgb), cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)) > 20
 
 
 def _cross_check(views: Views, target: int, matches: list[Match], usual: float) -> Map:
@@ -80,3 +97,22 @@ def _cross_check(views: Views, target: int, matches: list[Match], usual: float) 
         votes += agrees
         seen += theirs >= 0
     return (total / (votes + 1) + 1e-6 * usual) * (votes >= np.maximum(1, 0.5 * seen))
+
+
+def _is_clear(match: Match, usual: float) -> Mask:
+    """Good, unambiguous matches, but for the rims of near things, whose depth spreads onto the background."""
+    rim = match.inverse_depth > 1.2 * cv2.erode(match.inverse_depth, np.ones((3, 3), np.uint8)) + 0.05 * usual
+    return (cv2.blur(match.margin, (3, 3)) > MARGIN) & (cv2.blur(match.cost, (5, 5)) < WORST_COST) & ~rim
+
+
+def _fixed_in_frame(views: Views, matches: list[Match], usual: list[float]) -> Mask:
+    """Time stamps, and a bonnet with all below its edge: texture that stays put, and so seems infinitely far."""
+    textures = np.stack(views.textures).astype(np.float32) - 128
+    far = np.mean([match.inverse_depth < 0.3 * each for match, each in zip(matches, usual, strict=True)], 0) > 0.5
+    contrast = np.abs(textures.mean(0))
+    still = (contrast > 30) & (textures.std(0) < 0.2 * contrast)
+    # A lane's lines stay put too, but they run towards the horizon, and a bonnet's edge runs across.
+    across = cv2.morphologyEx(still.astype(np.uint8), cv2.MORPH_OPEN, np.ones((1, 7), np.uint8))
+    across[: round(0.65 * len(across))] = 0
+    bonnet = np.logical_or.accumulate(cv2.dilate(across, np.ones((3, 15), np.uint8)) > 0)
+    return bonnet | (cv2.dilate((still & far).astype(np.uint8), np.ones((5, 5), np.uint8)) > 0)

@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 from egodepth.data.calibration import Calibration
 from egodepth.motion.corners import Corners, Grey, detail, follow, replenish
+from egodepth.motion.focal import ZOOMS
 from egodepth.motion.reconstruction import step_between
 from egodepth.motion.two_view import FEWEST_POINTS, Pose, parallax, to_rays
 
@@ -15,8 +17,6 @@ SURVIVORS = 0.25
 """A shot ends when a smaller share of its last keyframe's corners is still followed."""
 STILL = 0.2
 """Pixels within which a corner has not moved at all."""
-FOCAL_DOUBT = (0.5, 0.6, 0.72, 0.85, 1.0, 1.18, 1.4, 1.7, 2.0)
-"""Factors by which a guessed focal length may be off. Under the wrong one, a rotation looks like parallax."""
 
 
 @dataclass(frozen=True)
@@ -76,8 +76,13 @@ class KeyframePicker:
         angle = parallax(first, second)
         if not self.guessed or angle < self.least_parallax:
             return angle
-        # Scaled back, so that each is in the same pixels.
-        return min(zoom * parallax(first * (1, 1, zoom), second * (1, 1, zoom)) for zoom in FOCAL_DOUBT)
+
+        # Under the wrong focal length, a rotation looks like parallax.
+        def under(log_zoom: float) -> float:
+            zoom = np.exp(log_zoom)
+            return zoom * parallax(first * (1, 1, zoom), second * (1, 1, zoom))
+
+        return minimize_scalar(under, bounds=np.log(ZOOMS[[0, -1]]), options={"xatol": 0.01}).fun
 
 
 def _moved(before: Corners, after: Corners) -> np.ndarray:

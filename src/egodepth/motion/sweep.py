@@ -5,6 +5,7 @@ away for far ones. So near and far get the same relative accuracy, at the cost o
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -35,7 +36,7 @@ class Ladder:
     def around(inverse_depths: Float[np.ndarray, " n"]) -> "Ladder":
         """For a scene with these corners."""
         usual, near = np.quantile(inverse_depths, [0.5, 0.98]).tolist()
-        return Ladder(0.4 * usual, min(max(5 * usual, 1.5 * near), 12 * usual))
+        return Ladder(0.4 * usual, min(max(7 * usual, 2.2 * near), 30 * usual))
 
     @property
     def rung(self) -> float:
@@ -75,7 +76,7 @@ def sweep(views: Views, target: int, ladder: Ladder) -> Match:
     return Match(ladder.inverse_depth(index), cost.astype(np.uint8), margin)
 
 
-def plane_cost(views: Views, target: int, sources: list[list[int]], homographies: list[np.ndarray]) -> Grey:
+def plane_cost(views: Views, target: int, sources: list[list[int]], homographies: np.ndarray) -> Grey:
     """The mismatch under one plane, given each side's sources and their homographies.
 
     What is hidden on one side is mostly seen on the other, so the better side counts the most.
@@ -103,7 +104,7 @@ def _along_columns(costs: Volume) -> np.ndarray:
     width = costs.shape[2]
     paths = np.concatenate([costs, costs[::-1]], 2)
     small_step, jump = np.uint8(SMALL_STEP), np.full(paths.shape[1:], JUMP, np.uint8)
-    for previous, row in zip(paths[:-1], paths[1:], strict=True):
+    for previous, row in pairwise(paths):
         extra = previous - previous.min(0)
         np.minimum(extra, jump, out=extra)
         stepped = extra + small_step

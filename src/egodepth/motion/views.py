@@ -19,9 +19,9 @@ Plane = Float[np.ndarray, "3"]
 def texture(grey: Grey) -> Grey:
     """Local contrast around 128, levelled so that a faint road and a bright edge are matched alike. Never 0."""
     picture = grey.astype(np.float32)
-    contrast = picture - cv2.blur(picture, (7, 7))
-    strength = cv2.blur(np.abs(contrast), (7, 7))
-    return np.clip(128.5 + 48 * contrast / (strength + 3), 1, 255).astype(np.uint8)
+    contrast = picture - cv2.blur(picture, (5, 5))
+    strength = cv2.blur(np.abs(contrast), (5, 5))
+    return np.clip(128.5 + 48 * contrast / (strength + 2), 1, 255).astype(np.uint8)
 
 
 @dataclass(frozen=True)

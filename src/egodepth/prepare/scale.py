@@ -47,6 +47,8 @@ def _shots(stored: list[Stored]) -> list[_Shot]:
         survey = each.survey
         for number in np.unique(survey.shot):
             rows = np.flatnonzero(survey.shot == number)
+            if survey.hinted[rows].mean() < 0.5:
+                continue  # Its poses are doubtful too.
             centres = np.linalg.inv(survey.camera_from_world[rows])[:, :3, 3]
             steps = np.linalg.norm(np.diff(centres, axis=0, prepend=centres[:1]), axis=1) * survey.scale[rows]
             footage, grounded = each.stretch.source.number, bool(survey.grounded[rows[0]])

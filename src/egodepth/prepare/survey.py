@@ -6,12 +6,13 @@ import cv2
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
 
-from egodepth.data.calibration import Calibration, Size
+from egodepth.data.calibration import Size
 from egodepth.data.lens import Lens
 from egodepth.motion.corners import to_grey
-from egodepth.motion.hints import FARTHEST, make_hints
+from egodepth.motion.focal import fit_zoom, zoomed, zoomed_poses
+from egodepth.motion.hints import make_hints
 from egodepth.motion.keyframes import Keyframe, KeyframePicker
-from egodepth.motion.reconstruction import reconstruct
+from egodepth.motion.reconstruction import reconstruct, refine
 from egodepth.motion.two_view import FEWEST_POINTS
 from egodepth.motion.views import Views
 from egodepth.prepare.plan import LENGTH, MARGIN, Stretch, fit_area
@@ -19,8 +20,6 @@ from egodepth.prepare.plan import LENGTH, MARGIN, Stretch, fit_area
 Pictures = dict[int, UInt8[np.ndarray, "h w 3"]]
 
 HINT_AREA = 384 * 116
-LEAST_COVERAGE = 0.05
-"""A frame with hints on a smaller share of its pixels is not trusted with any."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ def adjacent_frames(stretch: Stretch) -> Survey:
 
 
 def survey(stretch: Stretch, parallax: float, read_size: Size, pictures: Pictures) -> dict[str, np.ndarray]:
-    """A `Survey`'s columns and the keyframes' `hint`. Leaves the keyframes in `pictures`, to spare a second decoding."""
+    """A `Survey`'s columns and the keyframes' `hint`. Leaves the keyframes in `pictures`, to spare decoding again."""
     source = stretch.source
     lens = Lens(source.calibration, source.working_size)
     picker = KeyframePicker(lens.pinhole, source.footage.calibration is None, parallax)
@@ -69,7 +68,7 @@ def survey(stretch: Stretch, parallax: float, read_size: Size, pictures: Picture
             colours = [
                 cv2.resize(lens.undistort(pictures[at]), small, interpolation=cv2.INTER_AREA) for at in positions
             ]
-            if geometry := _geometry(shot, colours, lens.pinhole):
+            if geometry := _geometry(shot, colours, picker):
                 parts.append(vars(Survey.unposed(positions, targets, number)) | geometry)
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
@@ -96,26 +95,26 @@ def _pick_keyframes(stretch: Stretch, picker: KeyframePicker, lens: Lens, read_s
     return stop
 
 
-def _geometry(shot: list[Keyframe], colours: list[np.ndarray], camera: Calibration) -> dict[str, np.ndarray] | None:
+def _geometry(shot: list[Keyframe], colours: list[np.ndarray], picker: KeyframePicker) -> dict[str, np.ndarray] | None:
     """The columns that geometry fills, or None if no rigid scene explains the shot."""
-    steps = [keyframe.step for keyframe in shot if keyframe.step is not None]
-    scene = reconstruct([keyframe.corners for keyframe in shot], steps, camera)
+    corners, camera = [keyframe.corners for keyframe in shot], picker.camera
+    scene = reconstruct(corners, [keyframe.step for keyframe in shot if keyframe.step is not None], camera)
+    zoom = fit_zoom(corners, scene.camera_from_world, camera) if picker.guessed else 1
+    if zoom != 1:
+        camera = zoomed(camera, zoom)
+        scene = refine(corners, zoomed_poses(scene.camera_from_world, zoom), camera)
     pooled = np.concatenate(scene.inverse_depths)
-    if not np.isfinite(scene.camera_from_world).all() or len(pooled) < FEWEST_POINTS * len(shot):
+    if len(pooled) < FEWEST_POINTS * len(shot):
         return None
     height, width = colours[0].shape[:2]
     views = Views.of([keyframe.grey for keyframe in shot], camera.resized((width, height)), scene.camera_from_world)
     hints = make_hints(
-        views, colours, [each if len(each) >= FEWEST_POINTS else pooled for each in scene.inverse_depths]
+        views, colours, [each if len(each) >= FEWEST_POINTS else pooled for each in scene.inverse_depths], zoom
     )
-    hinted = np.array(
-        [(each.astype(np.float32) > 1.01 * FARTHEST).mean() > LEAST_COVERAGE for each in hints.inverse_depth]
-    )
-    hints.inverse_depth[~hinted] = 0
     return {
-        "camera_from_world": scene.camera_from_world,
+        "camera_from_world": zoomed_poses(scene.camera_from_world, 1 / zoom),
         "scale": hints.scale,
         "grounded": np.full(len(shot), hints.grounded),
-        "hinted": hinted,
+        "hinted": hints.inverse_depth.any((1, 2)),
         "hint": hints.inverse_depth,
     }
