@@ -67,11 +67,12 @@ def _cast(faces: Faces, matrix: Float[np.ndarray, "3 3"], inverse: Map, u: Map, 
     seen = matrix @ np.concatenate([faces["edges"], faces["corner"][:, None]], 1).mT
     windows = _windows(seen, width, height)
     visible = np.flatnonzero((windows[:, 2:] > windows[:, :2]).all(1) & (np.abs(np.linalg.det(seen)) > 1e-6))
-    visible = visible[np.argsort(seen[visible, 2, 2])]
+    nearest = seen[:, 2, 2] + np.minimum(seen[:, 2, :2], 0).sum(1)
+    visible = visible[np.argsort(nearest[visible])]
     for number, rows in zip(visible, np.linalg.inv(seen[visible]), strict=True):
-        left, top, right, bottom = windows[number]
+        left, top, right, bottom = windows[number].tolist()
         window = np.s_[top:bottom, left:right]
-        if inverse[window].min() * (seen[number, 2, 2] + np.minimum(seen[number, 2, :2], 0).sum()) > 1:
+        if inverse[window].min() * nearest[number] > 1:
             continue  # Hidden behind nearer faces.
         face = faces[number]
         a, b, nearness = _affine(rows, x[left:right], y[top:bottom])

@@ -16,15 +16,15 @@ from egodepth.motion.links import Link, windows
 from egodepth.motion.odometry import Stride
 from egodepth.networks import PoseNetwork
 
-TRACKING_PIXELS = 640 * 192
+TRACKING_PIXELS = 240_000
 SMALLEST_SIDE = 32
 
 
 def tracking_size(size: Size) -> Size:
-    """The size at which corners are followed. Their tolerances, in pixels, are set for about this area."""
+    """The size at which corners are followed. A larger one costs time and gains nothing."""
     if min(size) < SMALLEST_SIDE:
         raise UserError(f"Frames of {size[0]}x{size[1]} are too small to track. Use {SMALLEST_SIDE} pixels or more.")
-    zoom = min(2, (TRACKING_PIXELS / (size[0] * size[1])) ** 0.5)
+    zoom = min(1, (TRACKING_PIXELS / (size[0] * size[1])) ** 0.5)
     return round(size[0] * zoom), round(size[1] * zoom)
 
 

@@ -9,18 +9,17 @@ from jaxtyping import UInt8
 
 from egodepth.data.calibration import Calibration
 from egodepth.motion.corners import Corners, Grey, detail, follow, replenish, to_grey
-from egodepth.motion.keyframes import PARALLAX
-from egodepth.motion.reconstruction import step_between
+from egodepth.motion.heading import steady_step
+from egodepth.motion.keyframes import PARALLAX, STILL
 from egodepth.motion.two_view import FEWEST_POINTS, Pose, parallax, to_rays
 
 Picture = UInt8[np.ndarray, "h w 3"]
 
-STILL = 0.2
-"""Pixels within which two thirds of the corners stay while the camera stands."""
-LOST = 0.08
-"""With a smaller share of its corners followed into the next frame, the picture has been cut."""
-OVERLAY = 0.3
-"""If a smaller share is followed and none of it moves, that is a caption or a bonnet on both sides of a cut."""
+LOST, DOUBTFUL, SUDDEN = 0.08, 0.3, 0.5
+"""A cut is where the share of corners followed is under the first, or under the second and this much of the last.
+
+Across a cut a caption, a bonnet or a like road keep up to a quarter of them; so does fog without one, but steadily.
+"""
 WORN = 0.5
 """With a smaller share of its corners left, a view is replaced."""
 LONGEST = 60
@@ -56,30 +55,30 @@ def links(frames: Iterable[Picture], camera: Calibration, cuts: list[int]) -> It
         return
     start = last = first.replenished()
     between: dict[int, Corners] = {}
+    share, step = 0.0, None
     for view in views:
         # Corners are followed from the last frame that moved, so that a creep too slow to see adds up.
         corners = follow(last.detail, view.detail, last.corners)
-        share = len(corners) / max(1, len(last.corners))
-        lost = len(corners) < FEWEST_POINTS or share < LOST
-        if lost or _still(last.corners, corners):
+        least, share = np.clip(SUDDEN * share, LOST, DOUBTFUL), len(corners) / max(1, len(last.corners))
+        lost = len(corners) < FEWEST_POINTS or share < least
+        if lost or _still(last.corners, corners, camera):
             if not lost and share > WORN:
                 continue
             if last is not start:
-                yield _link(start, last, between, camera)
-            if lost or share < OVERLAY:
+                yield _link(start, last, between, camera, step)
+            if lost:
                 cuts.append(view.position)
             start = last = view.replenished()
-            between = {}
+            between, step = {}, None
             continue
         last = replace(view, corners=corners)
         between[last.position] = corners
         worn = len(corners) < WORN * len(start.corners) or len(between) >= LONGEST
         if worn or _parallax(start, last, camera) >= PARALLAX:
-            last = last.replenished()
-            yield _link(start, last, between, camera)
-            start, between = last, {}
+            yield (link := _link(start, last, between, camera, step))
+            start, last, between, step = link.end, link.end, {}, link.step
     if last is not start:
-        yield _link(start, last, between, camera)
+        yield _link(start, last, between, camera, step)
 
 
 def windows(run: Iterable[Link], size: int, margin: int) -> Iterator[tuple[list[Link], range]]:
@@ -99,16 +98,32 @@ def windows(run: Iterable[Link], size: int, margin: int) -> Iterator[tuple[list[
         yield list(window), range(len(window) - waiting, len(window))
 
 
-def _still(before: Corners, after: Corners) -> bool:
-    first, second = before.shared(after)
-    return bool(np.quantile(np.linalg.norm(first.pixels - second.pixels, axis=1), 2 / 3) < STILL)
+def moved(before: Corners, after: Corners) -> tuple[Corners, Corners]:
+    """The shared corners, without those that are fixed in the frame: a bonnet, a caption, a car that keeps pace."""
+    before, after = before.shared(after)
+    free = np.linalg.norm(before.pixels - after.pixels, axis=1) > STILL
+    return before[free], after[free]
+
+
+def _still(before: Corners, after: Corners, camera: Calibration) -> bool:
+    """Whether most corners stayed. While traffic crosses, fewer will do if they fill a side, where flow is fastest."""
+    stayed = np.isin(before.ids, after.ids) & ~np.isin(before.ids, moved(before, after)[0].ids)
+    x, y = (before.pixels / camera.size).T
+    sides = [stayed[side & (y > 0.35) & (y < 0.85)] for side in (x < 0.25, x > 0.75)]
+    anchored = any(len(side) >= FEWEST_POINTS and side.mean() > 2 / 3 for side in sides)
+    return bool(stayed.sum() > (0.4 if anchored else 2 / 3) * len(after))
 
 
 def _parallax(start: View, end: View, camera: Calibration) -> float:
     return parallax(*(to_rays(each.pixels, camera) for each in start.corners.shared(end.corners)))
 
 
-def _link(start: View, end: View, moved: dict[int, Corners], camera: Calibration) -> Link:
+def _link(start: View, end: View, passed: dict[int, Corners], camera: Calibration, previous: Pose | None) -> Link:
+    """The end keeps only the corners that obey the step, and gets new ones."""
+    between = {position: corners for position, corners in passed.items() if position != end.position}
+    before, after = moved(start.corners, end.corners)
     clear = _parallax(start, end, camera) >= PARALLAX / 2
-    between = {position: corners for position, corners in moved.items() if position != end.position}
-    return Link(start, end, between, step_between(start.corners, end.corners, camera) if clear else None)
+    step, obey = (clear and steady_step(before, after, camera, previous)) or (None, None)
+    if obey is not None:
+        end = replace(end, corners=end.corners[~np.isin(end.corners.ids, after.ids[~obey])])
+    return Link(start, end.replenished(), between, step)
