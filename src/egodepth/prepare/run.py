@@ -6,9 +6,11 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from itertools import count, repeat
 
 import cv2
 import torch
+from threadpoolctl import threadpool_limits
 
 from egodepth.data.cache import Cache
 from egodepth.data.calibration import Size
@@ -43,7 +45,7 @@ def prepare(
             shape = "x".join(map(str, footage.size))
             raise UserError(f"{footage.path} is only {shape} pixels. Use frames at least {SMALLEST_SIDE} on each side.")
     with _workers() as (pool, workers):
-        sources = list(pool.map(lambda each: Source.of(*each, settings.faithful), enumerate(footages)))
+        sources = list(pool.map(Source.of, count(), footages, repeat(settings.faithful)))
         _announce_guesses(sources)
         plan = [stretch for source in sources for stretch in stretches_of(source)]
         if only is not None:
@@ -94,11 +96,11 @@ def _fetch(
 
 @contextmanager
 def _workers() -> Iterator[tuple[ThreadPoolExecutor, int]]:
-    """A thread for each core. OpenCV's own threads would only get in their way."""
+    """A thread for each core. The libraries' own threads would spin in their way, at twice the cost."""
     workers, before = torch.get_num_threads(), cv2.getNumThreads()
     cv2.setNumThreads(1)
     try:
-        with ThreadPoolExecutor(workers) as pool:
+        with threadpool_limits(1, "blas"), ThreadPoolExecutor(workers) as pool:
             yield pool, workers
     finally:
         cv2.setNumThreads(before)

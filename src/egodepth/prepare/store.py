@@ -71,7 +71,10 @@ class Store:
             frames = stretch.source.footage.read(missing, self._read_size(stretch))
             pictures.update((frame.position, frame.rgb) for frame in frames)
         shape = self.size[::-1]
-        arrays = {"position": np.array(positions, np.int64), "frames": np.empty((len(positions), 3, *shape), np.uint8)}
+        arrays: dict[str, np.ndarray] = {
+            "position": np.array(positions, np.int64),
+            "frames": np.empty((len(positions), 3, *shape), np.uint8),
+        }
         for row, position in enumerate(positions):
             arrays["frames"][row] = lens.undistort(pictures.pop(position)).transpose(2, 0, 1)
         if surveyed is not None:

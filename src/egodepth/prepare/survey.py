@@ -115,6 +115,6 @@ def _geometry(shot: list[Keyframe], colours: list[np.ndarray], picker: KeyframeP
         "camera_from_world": zoomed_poses(scene.camera_from_world, 1 / zoom),
         "scale": hints.scale,
         "grounded": np.full(len(shot), hints.grounded),
-        "hinted": hints.inverse_depth.any((1, 2)),
+        "hinted": np.array([hint.any() for hint in hints.inverse_depth]),
         "hint": hints.inverse_depth,
     }
