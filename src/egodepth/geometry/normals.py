@@ -16,15 +16,14 @@ STEEPEST = 2.0
 def depth_to_normals(depth: Float[Tensor, "b h w"], camera: Camera, reach: int = 3) -> Float[Tensor, "b 3 h w"]:
     """Unit normals that face the camera, from four perpendicular pairs of neighbours `reach` pixels away.
 
-    Near the border a neighbour is the nearest pixel inside, so a plane is exact there too.
+    Pixels nearer than that to the border take the nearest normal, so a plane is exact there too.
     """
     points = camera.unproject(depth)
-    padded = F.pad(points, (reach,) * 4, "replicate")
-    spokes = [_shifted(padded, reach * x, reach * y, reach) - points for x, y in RING]
-    pairs = ((2, 0), (6, 4), (3, 1), (7, 5))
-    # Two corners have none of these pairs inside the picture, so the other pairs of axes take part, faintly.
-    corners = _cross(spokes[2] - spokes[6], spokes[0] - spokes[4])
-    return _unit(sum((_unit(_cross(spokes[a], spokes[b])) for a, b in pairs), 1e-3 * _unit(corners)))
+    reach = min(reach, (min(depth.shape[1:]) - 1) // 2)
+    centres = _shifted(points, 0, 0, reach)
+    spokes = [_shifted(points, reach * x, reach * y, reach) - centres for x, y in RING]
+    first, *others = (_unit(_cross(spokes[a], spokes[b])) for a, b in ((2, 0), (6, 4), (3, 1), (7, 5)))
+    return F.pad(_unit(sum(others, first)), (reach,) * 4, "replicate")
 
 
 def normals_to_depth(
@@ -34,7 +33,7 @@ def normals_to_depth(
     image: Float[Tensor, "b 3 h w"],
     sharpness: float = 10.0,
 ) -> Float[Tensor, "b h w"]:
-    """Each pixel's depth as its four neighbours' tangent planes propose it. Proposals across an image edge count less."""
+    """Each pixel's depth as its four neighbours' tangent planes propose it. Those across an edge count less."""
     facing = (normals * camera.rays(*depth.shape[1:])).sum(1, keepdim=True).clamp(max=-1e-6)
     # A step of one pixel changes normal . ray by this share of itself.
     slopes = normals[:, :2] / camera.focal[:, :, None, None] / facing

@@ -1,12 +1,13 @@
 """Differentiable view synthesis."""
 
-from typing import Literal
+from typing import Any, Literal
 
+import torch
 import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor
 
-from egodepth.geometry.camera import Camera
+from egodepth.geometry.camera import NEAREST, Camera
 from egodepth.geometry.rigid import Rigid
 
 Outside = Literal["border", "zeros"]
@@ -25,6 +26,30 @@ def sample(
     return F.grid_sample(image, pixels / half - 1, padding_mode=outside, align_corners=True)
 
 
+class Warp:
+    """One source image, ready to be warped by many depth maps of its size.
+
+    A pixel lands where its ray would land from infinitely far, plus the translation times its inverse depth. Only
+    that last step depends on depth.
+    """
+
+    def __init__(
+        self, source: Float[Tensor, "b c h w"], camera: Camera, source_from_target: Rigid, outside: Outside = "border"
+    ) -> None:
+        self.source, self.outside = source, outside
+        height, width = source.shape[2:]
+        half = camera.focal.new_tensor([width - 1, height - 1]) / 2
+        onto_grid = Camera(camera.focal / half, camera.centre / half - 1).matrix()
+        across, down, ahead = (onto_grid @ source_from_target.rotation)[..., None, None].unbind(2)
+        rays = camera.rays(height, width)
+        self.distant = (across * rays[:, :1, :1] + ahead) + down * rays[:, 1:2, :, :1]
+        self.parallax = (onto_grid @ source_from_target.translation[:, :, None])[..., None]
+
+    def __call__(self, inverse_depth: Float[Tensor, "b h w"]) -> Float[Tensor, "b c h w"]:
+        plane, z = (self.distant + self.parallax * inverse_depth[:, None]).split([2, 1], 1)
+        return _resample(self.source, plane * F.threshold(z, NEAREST, NEAREST).reciprocal(), self.outside)
+
+
 def warp(
     source: Float[Tensor, "b c h w"],
     depth: Float[Tensor, "b h w"],
@@ -33,4 +58,29 @@ def warp(
     outside: Outside = "border",
 ) -> Float[Tensor, "b c h w"]:
     """The source image as the target camera would see it, given the target's depth."""
-    return sample(source, reproject(depth, camera, source_from_target), outside)
+    return Warp(source, camera, source_from_target, outside)(1 / depth)
+
+
+@torch.library.custom_op("egodepth::resample", mutates_args=())
+def _resample(image: Tensor, grid: Tensor, outside: str) -> Tensor:
+    """`grid_sample` on planes of x and y. An op of its own is kept from the compiler, whose version is slower."""
+    return F.grid_sample(image, grid.permute(0, 2, 3, 1), padding_mode=outside, align_corners=True)
+
+
+def _keep(ctx: Any, inputs: tuple[Tensor, Tensor, str], output: Tensor) -> None:
+    ctx.save_for_backward(*inputs[:2])
+    ctx.mode = ("zeros", "border").index(inputs[2])
+
+
+def _resample_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, None]:
+    image, grid = ctx.saved_tensors
+    grid = grid.nan_to_num()  # The CPU's kernel would read outside the image, and crash.
+    wanted = [ctx.needs_input_grad[0], True]
+    of_image, of_grid = torch.ops.aten.grid_sampler_2d_backward(
+        gradient, image, grid.permute(0, 2, 3, 1), 0, ctx.mode, True, wanted
+    )
+    return of_image if wanted[0] else None, of_grid.permute(0, 3, 1, 2).contiguous(), None
+
+
+_resample.register_fake(lambda image, grid, outside: image.new_empty(*image.shape[:2], *grid.shape[2:]))
+_resample.register_autograd(_resample_backward, setup_context=_keep)

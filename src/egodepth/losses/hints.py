@@ -28,7 +28,7 @@ def log_depth_error(inverse_depths: list[Float[Tensor, "b rows columns"]], known
 
 
 def pose_error(predicted: Rigid, known: Rigid) -> Tensor:
-    """The distance between two motions, in usual steps and usual turns. It is not squared, so bad poses pull no harder."""
+    """The distance between two motions, in usual steps and usual turns. Unsquared, so a bad pose pulls no harder."""
     step = (predicted.translation - known.translation).square().sum(-1) / USUAL_STEP**2
     turn = (predicted.rotation - known.rotation).square().sum((-2, -1)) / 2 / USUAL_TURN**2
     return ((step + 1e-6).sqrt() + (turn + 1e-6).sqrt() - 2e-3).mean()

@@ -21,8 +21,6 @@ class LossSettings(Settings):
 
     ssim: Annotated[float, Field(ge=0, le=1)] = 0.85
     """SSIM's share of the photometric error. The rest is L1."""
-    ssim_edge: Literal["reflect", "same"] = "reflect"
-    """Whether a window at the border is mirrored, or cut short."""
     sources: Literal["sum", "minimum"] = "minimum"
     automask: bool = True
     both_directions: bool = False

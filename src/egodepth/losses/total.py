@@ -113,7 +113,14 @@ class _Level:
         return _Level(self.settings, frames, camera, self.poses)
 
     def fit(self, maps: Float[Tensor, "b m rows columns"]) -> Float[Tensor, "b m h w"]:
-        return maps if maps.shape[2:] == self.size else F.interpolate(maps, self.size, mode="bilinear")
+        """Bilinear resizing, as two matrix products: their way back is several times faster than `interpolate`'s."""
+        if maps.shape[2:] == self.size:
+            return maps
+        down, across = (
+            F.interpolate(torch.eye(old, dtype=maps.dtype, device=maps.device)[None], new, mode="linear")[0]
+            for old, new in zip(maps.shape[2:], self.size, strict=True)
+        )
+        return down.T @ (maps @ across)
 
     def guides(self) -> Float[Tensor, "bm 3 h w"]:
         """The frames whose depth is predicted."""

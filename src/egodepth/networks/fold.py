@@ -7,7 +7,7 @@ from typing import TypeVar
 import torch
 from timm.layers import ConvNormAct
 from timm.models import _efficientnet_blocks as blocks
-from timm.models import mobilenetv3, resnet
+from timm.models import efficientnet, mobilenetv3, resnet
 from timm.models._features import FeatureListNet
 from torch import nn
 from torch.nn.utils import fuse_conv_bn_weights
@@ -24,6 +24,7 @@ IN_ORDER = (
     blocks.DepthwiseSeparableConv,
     blocks.EdgeResidual,
     blocks.InvertedResidual,
+    efficientnet.EfficientNetFeatures,
     mobilenetv3.MobileNetV3Features,
 )
 """Modules known to feed a convolution to the norm declared next, and to nothing else. Others keep their norms."""
@@ -33,8 +34,9 @@ def for_inference(module: Module) -> Module:
     """A frozen, channels-last copy with the same outputs as `module.eval()`, and fewer layers."""
     folded = copy.deepcopy(module).eval().requires_grad_(False)
     for parent in [parent for parent in folded.modules() if type(parent) in IN_ORDER]:
-        for (_, conv), (name, norm) in pairwise(list(parent.named_children())):
-            if type(conv) is nn.Conv2d and isinstance(norm, nn.BatchNorm2d):
+        for (before, conv), (name, norm) in pairwise(list(parent.named_children())):
+            is_feature = before in getattr(parent, "return_layers", ())
+            if type(conv) is nn.Conv2d and isinstance(norm, nn.BatchNorm2d) and not is_feature:
                 assert norm.running_mean is not None and norm.running_var is not None
                 conv.weight, conv.bias = fuse_conv_bn_weights(
                     conv.weight, conv.bias, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias

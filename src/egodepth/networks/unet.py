@@ -1,6 +1,7 @@
 """Monodepth2's depth network (Godard et al. 2019), over any timm encoder."""
 
-import torch
+from typing import cast
+
 import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
@@ -8,7 +9,8 @@ from torch import Tensor, nn
 from egodepth.geometry import Camera
 from egodepth.networks.encoder import Encoder
 from egodepth.networks.interface import DepthNetwork
-from egodepth.networks.layers import Head, enlarge, halved
+from egodepth.networks.layers import Head, halved
+from egodepth.networks.mirrored import elu, enlarged_conv, mirror
 
 WIDTHS = (16, 32, 64, 128, 256, 256, 256)
 SCALES = 4
@@ -32,12 +34,11 @@ class UNet(DepthNetwork):
         skips = self.encoder(images)
         x, outputs = skips[len(self.merge)], []
         for level in reversed(range(len(self.merge))):
-            x = enlarge(F.elu(self.narrow[level](mirror(x))), halved(images.shape[2:], level))
-            x = F.elu(self.merge[level](mirror(torch.cat([x, skips[level]], 1) if level in skips else x)))
+            x, merge = elu(self.narrow[level](mirror(x))), cast(nn.Conv2d, self.merge[level])
+            # One convolution over the enlarged features and the skip, done as a sum of two.
+            of_coarse, of_skip = merge.weight.tensor_split([x.shape[1]], 1)
+            x = enlarged_conv(x, of_coarse, merge.bias, halved(images.shape[2:], level))
+            x = elu(F.conv2d(mirror(skips[level]), of_skip).add_(x) if level in skips else x)
             if level < SCALES:
                 outputs.append(FARTHEST + (NEAREST - FARTHEST) * self.heads[level](mirror(x))[:, 0].sigmoid())
         return outputs[::-1]
-
-
-def mirror(x: Tensor) -> Tensor:
-    return F.pad(x, (1, 1, 1, 1), "reflect")
