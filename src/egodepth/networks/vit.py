@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from pydantic import Field, PositiveInt, model_validator
 from timm.layers import resample_abs_pos_embed
-from torch import Tensor, nn
+from torch import Tensor
 
 from egodepth.errors import UserError
 from egodepth.geometry import Camera

@@ -26,7 +26,7 @@ from egodepth.training.trainer import Trainer, fresh_networks
 
 SPEEDS = {"cuda": 30, "mps": 5}
 """A rough multiple of two cores, for a preset to choose its tier by."""
-COMPILE_SECONDS = 480
+COMPILE_SECONDS = 1800
 """A run that learns for this long repays compiling."""
 SAVING_SECONDS = 2
 
@@ -71,7 +71,7 @@ def train_run(
     started: float,
     validation: Sequence[Sample] = (),
 ) -> Outcome:
-    """`started` is when the command began, by `time.monotonic`. An earlier run is cleared only once all input is good."""
+    """`started` is when the command began, by `time.monotonic`. An earlier run is cleared only if all input is good."""
     checkpoint = load_checkpoint(run.checkpoints) if resume else None
     identity = [
         [footage.fingerprint(), footage.listed and list(footage.listed), _camera(footage)] for footage in footages
