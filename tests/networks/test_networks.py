@@ -9,7 +9,7 @@ from egodepth.errors import UserError
 from egodepth.geometry import Camera
 from egodepth.networks import NetworkSettings, build_networks, pretrained
 from egodepth.networks.fold import for_inference
-from egodepth.networks.layers import Head
+from egodepth.networks.layers import Depthwise, Head
 from egodepth.networks.mirrored import elu, enlarged_conv
 
 TINY = "test_resnet.r160_in1k"
@@ -95,11 +95,18 @@ def test_the_pair_network_inverts_the_motion_to_an_earlier_frame():
     assert onwards.translation.norm() > 1e-4
 
 
-def test_a_head_loses_nothing_to_autocast():
-    head, features = Head(8, 1, 3), torch.randn(1, 8, 6, 6).bfloat16()
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 1e-2)])
+@pytest.mark.parametrize("kind", [Head, Depthwise])
+def test_float32_layers_match_a_plain_convolution_under_autocast(kind, dtype, tolerance):
+    layer = Head(8, 2, 3, padding=1) if kind is Head else Depthwise(8, 8, 3, padding=1, groups=8)
+    features = torch.randn(2, 8, 6, 6, dtype=dtype, requires_grad=True)
     with torch.autocast("cpu"):
-        narrow = head(features)
-    assert torch.equal(narrow, F.conv2d(features.float(), head.weight, head.bias))
+        ours = layer(features)
+    plain = F.conv2d(features.float(), layer.weight, layer.bias, padding=1, groups=layer.groups)
+    assert torch.equal(ours, plain if kind is Head else plain.to(dtype))
+    inputs, weights = (features, layer.weight, layer.bias), torch.randn_like(ours)
+    for found, expected in zip(*(torch.autograd.grad(x, inputs, weights) for x in (ours, plain)), strict=True):
+        assert (found - expected).norm() < tolerance * expected.norm()
 
 
 def test_the_fast_decoder_layers_match_plain_ones():

@@ -46,8 +46,7 @@ class Warp:
         self.parallax = (onto_grid @ source_from_target.translation[:, :, None])[..., None]
 
     def __call__(self, inverse_depth: Float[Tensor, "b h w"]) -> Float[Tensor, "b c h w"]:
-        plane, z = (self.distant + self.parallax * inverse_depth[:, None]).split([2, 1], 1)
-        return _resample(self.source, plane * F.threshold(z, NEAREST, NEAREST).reciprocal(), self.outside)
+        return _resample(self.source, _Grid.apply(self.distant, self.parallax, inverse_depth[:, None]), self.outside)
 
 
 def warp(
@@ -59,6 +58,27 @@ def warp(
 ) -> Float[Tensor, "b c h w"]:
     """The source image as the target camera would see it, given the target's depth."""
     return Warp(source, camera, source_from_target, outside)(1 / depth)
+
+
+class _Grid(torch.autograd.Function):
+    """The perspective division of `distant + parallax * inverse_depth`. It keeps half of what autograd would."""
+
+    @staticmethod
+    def forward(ctx: Any, distant: Tensor, parallax: Tensor, inverse_depth: Tensor) -> Tensor:
+        points = torch.addcmul(distant, parallax, inverse_depth)
+        z = points[:, 2:].clamp(min=NEAREST)
+        grid = points[:, :2] / z
+        ctx.save_for_backward(grid, z, parallax, inverse_depth)
+        return grid
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        grid, z, parallax, inverse_depth = ctx.saved_tensors
+        of_plane = gradient / z
+        of_z = (of_plane * grid).sum(1, keepdim=True).mul_((NEAREST - z).sign_())
+        of_points = torch.cat([of_plane, of_z], 1)
+        of_parallax = (of_points * inverse_depth).sum((2, 3), keepdim=True)
+        return of_points, of_parallax, (of_points * parallax).sum(1, keepdim=True)
 
 
 @torch.library.custom_op("egodepth::resample", mutates_args=())

@@ -2,6 +2,7 @@
 
 import math
 from pathlib import Path
+from typing import Any
 
 import timm
 import torch
@@ -10,7 +11,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from egodepth.errors import UserError
-from egodepth.networks.layers import halved
+from egodepth.networks.layers import Depthwise, halved
 from egodepth.networks.pretrained import load_pretrained, timm_config
 
 
@@ -24,9 +25,12 @@ class Encoder(nn.Module):
         super().__init__()
         config = timm_config(name)
         try:
-            self.body = timm.create_model(name, features_only=True, in_chans=3 * frames)
+            self.body: Any = timm.create_model(name, features_only=True, in_chans=3 * frames)
         except (RuntimeError, AssertionError, AttributeError) as error:
             raise UserError(f"timm's {name} gives no feature maps. Choose another encoder.") from error
+        for layer in self.body.modules():
+            if type(layer) is nn.Conv2d and layer.groups == layer.in_channels > 1:
+                layer.__class__ = Depthwise
         self.name = name
         self.fixed_size = config.input_size[1:] if config.fixed_input_size else None
         mean, deviation = ([value] * 3 for value in statistics) if statistics else (config.mean, config.std)

@@ -12,6 +12,8 @@ from timm.models._features import FeatureListNet
 from torch import nn
 from torch.nn.utils import fuse_conv_bn_weights
 
+from egodepth.networks.layers import Depthwise
+
 Module = TypeVar("Module", bound=nn.Module)
 
 IN_ORDER = (
@@ -36,10 +38,10 @@ def for_inference(module: Module) -> Module:
     for parent in [parent for parent in folded.modules() if type(parent) in IN_ORDER]:
         for (before, conv), (name, norm) in pairwise(list(parent.named_children())):
             is_feature = before in getattr(parent, "return_layers", ())
-            if type(conv) is nn.Conv2d and isinstance(norm, nn.BatchNorm2d) and not is_feature:
-                assert norm.running_mean is not None and norm.running_var is not None
+            if type(conv) in (nn.Conv2d, Depthwise) and isinstance(norm, nn.BatchNorm2d) and not is_feature:
+                assert isinstance(conv, nn.Conv2d) and norm.running_mean is not None and norm.running_var is not None
                 conv.weight, conv.bias = fuse_conv_bn_weights(
                     conv.weight, conv.bias, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
                 )
                 setattr(parent, name, getattr(norm, "act", nn.Identity()))  # timm's norms may end in an activation.
-    return folded.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return folded.to(memory_format=torch.channels_last)

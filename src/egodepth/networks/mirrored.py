@@ -10,7 +10,12 @@ from torch import Tensor
 
 def mirror(x: Tensor) -> Tensor:
     """One pixel of reflection padding. A single row or column is its own reflection."""
-    return F.pad(x, (1, 1, 1, 1), "reflect" if min(x.shape[2:]) > 1 else "replicate")
+    return _pad(x, "reflect" if min(x.shape[2:]) > 1 else "replicate")
+
+
+def _pad(x: Tensor, mode: str) -> Tensor:
+    with torch.autocast(x.device.type, enabled=False):  # Autocast would widen it to float32, and keep that copy.
+        return F.pad(x, (1, 1, 1, 1), mode)
 
 
 def enlarged_conv(coarse: Tensor, weight: Tensor, bias: Tensor | None, size: Sequence[int]) -> Tensor:
@@ -22,7 +27,7 @@ def enlarged_conv(coarse: Tensor, weight: Tensor, bias: Tensor | None, size: Seq
     kernel = F.pad(weight, (1, 1, 1, 1))
     kernel = kernel[:, :, 1:] + kernel[:, :, :-1]
     kernel = (kernel[..., 1:] + kernel[..., :-1]).flip(2, 3).transpose(0, 1)
-    fine = F.conv_transpose2d(F.pad(coarse, (1, 1, 1, 1), "replicate"), kernel, bias, stride=2, padding=3)
+    fine = F.conv_transpose2d(_pad(coarse, "replicate"), kernel, bias, stride=2, padding=3)
     return fine if fine.shape[2:] == tuple(size) else fine[..., : size[0], : size[1]]
 
 

@@ -46,7 +46,7 @@ class MaskDecoder(nn.Module):
     def __init__(self, sources: int) -> None:
         super().__init__()
         self.up = nn.ModuleList(Doubling(WIDTHS[k + 1], WIDTHS[k], KERNELS[k]) for k in range(MASK_LEVELS))
-        self.heads = nn.ModuleList(Head(WIDTHS[k], sources, KERNELS[k], padding="same") for k in range(MASK_SCALES))
+        self.heads = nn.ModuleList(Head(WIDTHS[k], sources, KERNELS[k], KERNELS[k] // 2) for k in range(MASK_SCALES))
 
     def forward(self, x: Tensor, size: torch.Size) -> list[Float[Tensor, "b sources rows columns"]]:
         logits = []
