@@ -14,10 +14,10 @@ from egodepth.data.clips import Clips
 from egodepth.model import load
 from egodepth.prepare import Prepared
 from egodepth.training.pictures import target_picture
+from egodepth.training.scale import hint_lengths, spread_over
 
 MEMORY = 2**29
 """Bytes of labels that are kept."""
-SCALE_CLIPS = 12
 
 
 class Teacher:
@@ -38,9 +38,5 @@ class Teacher:
 
     def _one_scale(self) -> float:
         """The one factor that takes the teacher's unit to the hints'."""
-        hinted = np.flatnonzero(self.prepared.hinted)
-        ratios = []
-        for index in hinted[:: max(1, len(hinted) // SCALE_CLIPS)].tolist():
-            if (hint := self.prepared.clips([index], torch.device("cpu"), frames=1).hint) is not None:
-                ratios.append((hint[0] / self.label(index))[hint[0] > 0])
-        return float(torch.cat(ratios).median()) if ratios else 1.0
+        indices = spread_over(self.prepared.hinted)
+        return float(1 / np.median(hint_lengths(self.model, self.prepared, indices))) if indices else 1.0

@@ -1,0 +1,33 @@
+"""A model's unit, measured against the hints."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Float
+
+from egodepth.model import Model
+from egodepth.prepare import Prepared
+from egodepth.training.pictures import target_picture
+
+SCALE_CLIPS = 16
+
+
+def spread_over(usable: Bool[np.ndarray, " clips"]) -> list[int]:
+    """A handful of the usable clips, evenly spaced."""
+    indices = np.flatnonzero(usable)
+    parts = np.array_split(indices, SCALE_CLIPS)
+    return [int(part[len(part) // 2]) for part in parts if len(part)]
+
+
+def hint_lengths(model: Model, prepared: Prepared, indices: Sequence[int]) -> Float[np.ndarray, " n"]:
+    """For each of these hinted clips, the length of the model's unit in the hints'."""
+    lengths = []
+    for index, depth in zip(indices, model.depths(target_picture(prepared, each) for each in indices), strict=True):
+        hints = prepared.clips([index], torch.device("cpu"), frames=1).hint
+        assert hints is not None
+        hint = hints[0].numpy()
+        # The farthest hints are the sky's, which are a convention and no measurement.
+        measured = hint >= min(2 * hint[hint > 0].min(), hint.max())
+        lengths.append(1 / np.median(hint[measured] * depth[measured]))
+    return np.array(lengths)
