@@ -1,10 +1,12 @@
 """One physical camera, as a camera file describes it."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
 from jaxtyping import Float
+from pydantic import SerializerFunctionWrapHandler, model_serializer
 
 from egodepth.geometry import Camera
 from egodepth.settings import Settings
@@ -26,6 +28,12 @@ class Calibration(Settings):
     cx: float
     cy: float
     distortion: tuple[float, float, float, float, float] = (0, 0, 0, 0, 0)
+    fisheye: bool = False
+    """OpenCV's fisheye model, whose `distortion` is (k1, k2, k3, k4, 0)."""
+
+    @model_serializer(mode="wrap")
+    def _as_camera_file(self, dump: SerializerFunctionWrapHandler) -> Any:
+        return {name: value for name, value in dump(self).items() if name != "fisheye" or value}
 
     @staticmethod
     def from_fov(size: Size, degrees: float) -> "Calibration":
@@ -37,6 +45,11 @@ class Calibration(Settings):
     @property
     def size(self) -> Size:
         return self.width, self.height
+
+    @property
+    def bends(self) -> bool:
+        """Whether straight lines look curved."""
+        return self.fisheye or any(self.distortion)
 
     def camera(self) -> Camera:
         """The pinhole part, as a batch of one."""
@@ -50,7 +63,7 @@ class Calibration(Settings):
             return self
         camera = self.camera().scaled(size[0] / self.width, size[1] / self.height)
         (fx, fy), (cx, cy) = camera.focal[0].tolist(), camera.centre[0].tolist()
-        return Calibration(width=size[0], height=size[1], fx=fx, fy=fy, cx=cx, cy=cy, distortion=self.distortion)
+        return self.model_copy(update={"width": size[0], "height": size[1], "fx": fx, "fy": fy, "cx": cx, "cy": cy})
 
 
 def assumed_calibration(size: Size) -> Calibration:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 
 import numpy as np
-from jaxtyping import UInt8
+from jaxtyping import Int, UInt8
 
 from egodepth.data.calibration import Calibration, Size
 
@@ -43,6 +43,14 @@ class Footage(ABC):
 
     def name(self, position: int) -> PurePath:
         return self.prefix / f"{self.number(position):06d}"
+
+    def within_reach(self, frames: int) -> Int[np.ndarray, " n"]:
+        """The positions that can be read out of order at the cost of decoding at most this many frames."""
+        return np.arange(len(self))
+
+    def equivalent_focal(self) -> float | None:
+        """The focal length on 35 mm film, in millimetres, if the file states it."""
+        return None
 
     @abstractmethod
     def __len__(self) -> int: ...

@@ -137,6 +137,11 @@ class Images(Footage):
             rgb = read_image(self.files[position], size)
             yield Frame(position, float(self.seconds[position]), self.name(position), rgb)
 
+    def equivalent_focal(self) -> float | None:
+        with open_image(self.files[0]) as image:
+            stated = image.getexif().get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLengthIn35mmFilm)
+        return float(stated) if isinstance(stated, int) else None
+
     def fingerprint(self) -> str:
         """Of every byte, up to a size. Past it: of a few files, and of the marks that any write leaves on the rest."""
         digest = hashlib.sha256(self.seconds.tobytes())

@@ -1,6 +1,7 @@
 """Video files, read by timestamps."""
 
 import hashlib
+import re
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
 from functools import cached_property
@@ -33,6 +34,7 @@ class Video(Footage):
         with open_video(path) as (container, stream):
             first = next(_decode(stream, packets(container, stream)), None)
             aspect = stream.sample_aspect_ratio or 1
+            self._tags = container.metadata | stream.metadata
         if first is None:
             raise UserError(f"No frame of {path} can be decoded. Check that it plays, or move it away.")
         matrix = first.side_data.get("DISPLAYMATRIX")
@@ -54,6 +56,17 @@ class Video(Footage):
 
     def number(self, position: int) -> int:
         return int(self._numbers[position])
+
+    def within_reach(self, frames: int) -> Int[np.ndarray, " n"]:
+        stamps, keys = self._index.stamps, self._index.keys
+        starts = np.union1d([0], [] if keys is None else stamps.searchsorted(keys))
+        costs = self._numbers - starts[starts.searchsorted(self._numbers, "right") - 1]
+        return np.flatnonzero(costs <= costs.min(initial=len(stamps)) + frames)
+
+    def equivalent_focal(self) -> float | None:
+        stated = (value for key, value in self._tags.items() if "focal_length.35mm_equivalent" in key)
+        number = re.match(r"[0-9]+(\.[0-9]+)?", next(stated, ""))
+        return float(number[0]) if number else None
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256(f"{self._index.digest} {self.size} {self._sideways} {self._flips}".encode())

@@ -56,54 +56,79 @@ class Bundle:
     """How far each sighting is from its point's image, in focal lengths."""
 
 
-def adjust(sightings: Sightings, camera_from_world: Poses, noise: float, iterations: int = 6) -> Bundle:
-    """Gauss-Newton under a Cauchy loss of width `noise`, in focal lengths. The first pose stays; scale is free."""
-    poses, point = camera_from_world.copy(), sightings.point
-    _, starts, pair = np.unique(sightings.home * len(poses) + sightings.frame, return_index=True, return_inverse=True)
-    homes, frames = sightings.home[starts], sightings.frame[starts]
-    relative = poses[frames] @ np.linalg.inv(poses[homes])
-    each, leverage = triangulate(sightings.ray, sightings.seen, relative[pair])
-    inverse_depth = sightings.per_point(each * leverage**2) / sightings.per_point(leverage**2)
+class Problem:
+    """The unknowns of a run of frames, and the linear algebra of a step. The first pose stays; scale is free."""
 
-    for iteration in range(iterations):
-        residual, by_pose, by_depth = _linearise(sightings, relative[pair], inverse_depth[point])
-        # The loss starts wide, so that a poor first guess does not make outliers of good points.
-        width = noise * max(1, 4 / 2**iteration)
-        root = (1 + np.square(residual).sum(1, keepdims=True) / width**2) ** -0.5
-        residual, by_pose, by_depth = residual * root, by_pose * root[:, :, None], by_depth * root
+    def __init__(self, sightings: Sightings, camera_from_world: Poses) -> None:
+        self.sightings, self.poses = sightings, camera_from_world
+        pairs = sightings.home * len(self.poses) + sightings.frame
+        _, self._starts, self._pair = np.unique(pairs, return_index=True, return_inverse=True)
+        self._homes, self._frames = sightings.home[self._starts], sightings.frame[self._starts]
+        each, leverage = triangulate(sightings.ray, sightings.seen, self._relative()[self._pair])
+        self.inverse_depth = sightings.per_point(each * leverage**2) / sightings.per_point(leverage**2)
 
+    def _relative(self) -> Poses:
+        return self.poses[self._frames] @ np.linalg.inv(self.poses)[self._homes]
+
+    def linearise(self, sightings: Sightings | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """See `_linearise`. `sightings` may be the same ones through another lens."""
+        seen = sightings or self.sightings
+        return _linearise(seen, self._relative()[self._pair], self.inverse_depth[seen.point])
+
+    def cancel(
+        self, columns: Float[np.ndarray, "n 2 m"], by_pose: np.ndarray, by_depth: np.ndarray
+    ) -> tuple[Float[np.ndarray, "unknowns m"], Float[np.ndarray, "m m"]]:
+        """The step that best cancels each column of residuals, and the products of what is then left of them."""
+        sightings, point, pairs, count = self.sightings, self.sightings.point, len(self._starts), len(self.poses)
         # A pair's motion changes by its frame's step, less its home's step carried over.
-        carry = -_adjoint(relative)
-        lift = np.zeros((len(starts), 6, len(poses), 6))
-        lift[np.arange(len(starts)), :, frames] = np.eye(6)
-        lift[np.arange(len(starts)), :, homes] = carry
-        lift = lift.reshape(len(starts), 6, -1)
-        blocks = np.split(np.concatenate([by_pose, residual[:, :, None]], 2).reshape(-1, 7), 2 * starts[1:])
+        carry = -_adjoint(self._relative())
+        lift = np.zeros((pairs, 6, count, 6))
+        lift[np.arange(pairs), :, self._frames] = np.eye(6)
+        lift[np.arange(pairs), :, self._homes] = carry
+        lift = lift.reshape(pairs, 6, -1)
+        blocks = np.split(np.concatenate([by_pose, columns], 2).reshape(2 * len(point), -1), 2 * self._starts[1:])
         normal = np.stack([block.T @ block for block in blocks])
         flat = lift.reshape(-1, lift.shape[2])
         hessian = flat.T @ (normal[:, :6, :6] @ lift).reshape(flat.shape)
-        gradient = flat.T @ normal[:, :6, 6].ravel()
+        gradient = flat.T @ normal[:, :6, 6:].reshape(len(flat), -1)
 
         # Schur's complement takes the depths out.
         mixed = np.einsum("nij,ni->nj", by_pose, by_depth)
-        coupling = np.zeros((len(inverse_depth), len(poses), 6))
+        coupling = np.zeros((len(self.inverse_depth), count, 6))
         coupling[point, sightings.frame] = mixed
-        np.add.at(coupling, (point, sightings.home), np.einsum("ni,nij->nj", mixed, carry[pair]))
-        stiffness = sightings.per_point(np.square(by_depth).sum(1))
+        np.add.at(coupling, (point, sightings.home), np.einsum("ni,nij->nj", mixed, carry[self._pair]))
+        stiffness = sightings.per_point(np.square(by_depth).sum(1))[:, None]
         stiffness += 1e-5 * np.median(stiffness) + 1e-18
-        pull = sightings.per_point((by_depth * residual).sum(1)) / stiffness
-        coupling = coupling.reshape(len(inverse_depth), -1)
-        whitened = coupling / np.sqrt(stiffness)[:, None]
+        pull = np.stack([sightings.per_point(each) for each in np.einsum("ni,nim->mn", by_depth, columns)], 1)
+        coupling = coupling.reshape(len(stiffness), -1)
+        whitened = coupling / np.sqrt(stiffness)
         reduced = hessian - whitened.T @ whitened + np.diag(1e-5 * hessian.diagonal() + 1e-12)
-        step = np.zeros(len(gradient))
-        step[6:] = -np.linalg.solve(reduced[6:, 6:], (gradient - pull @ coupling)[6:])
+        steps = np.zeros(gradient.shape)
+        steps[6:] = -np.linalg.solve(reduced[6:, 6:], (gradient - coupling.T @ (pull / stiffness))[6:])
+        steps = np.vstack([steps, -(pull + coupling @ steps) / stiffness])
+        return steps, normal[:, 6:, 6:].sum(0) + np.vstack([gradient, pull]).T @ steps
 
-        inverse_depth -= pull + coupling @ step / stiffness
-        poses = _exponential(step.reshape(-1, 6)) @ poses
-        relative = poses[frames] @ np.linalg.inv(poses[homes])
+    def move(self, step: Float[np.ndarray, " unknowns"]) -> None:
+        poses, depths = np.split(step, [6 * len(self.poses)])
+        self.poses, self.inverse_depth = _exponential(poses.reshape(-1, 6)) @ self.poses, self.inverse_depth + depths
 
-    residual = _linearise(sightings, relative[pair], inverse_depth[point])[0]
-    return Bundle(poses, inverse_depth[point], np.linalg.norm(residual, axis=1))
+
+def cauchy_root(residual: Float[np.ndarray, "n 2"], width: float) -> Float[np.ndarray, "n 1"]:
+    """The factor on each residual that turns a squared loss into Cauchy's."""
+    return (1 + np.square(residual).sum(1, keepdims=True) / width**2) ** -0.5
+
+
+def adjust(sightings: Sightings, camera_from_world: Poses, noise: float, iterations: int = 6) -> Bundle:
+    """Gauss-Newton under a Cauchy loss of width `noise`, in focal lengths."""
+    problem = Problem(sightings, camera_from_world)
+    for iteration in range(iterations):
+        residual, by_pose, by_depth = problem.linearise()
+        # The loss starts wide, so that a poor first guess does not make outliers of good points.
+        root = cauchy_root(residual, noise * max(1, 4 / 2**iteration))
+        steps, _ = problem.cancel((residual * root)[..., None], by_pose * root[..., None], by_depth * root)
+        problem.move(steps[:, 0])
+    error = np.linalg.norm(problem.linearise()[0], axis=1)
+    return Bundle(problem.poses, problem.inverse_depth[sightings.point], error)
 
 
 def _linearise(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from jaxtyping import Float, Int, UInt8
+from jaxtyping import Bool, Float, Int, UInt8
 
 Grey = UInt8[np.ndarray, "h w"]
 
@@ -33,6 +33,10 @@ class Corners:
 
     def __getitem__(self, index: np.ndarray) -> "Corners":
         return Corners(self.ids[index], self.pixels[index])
+
+    def on(self, usable: Bool[np.ndarray, "h w"] | None) -> "Corners":
+        """Those on the picture's usable pixels."""
+        return self if usable is None else self[usable[*self.pixels.round().astype(int).T[::-1]]]
 
     def shared(self, other: "Corners") -> tuple["Corners", "Corners"]:
         """The corners that both frames show, as each shows them."""
@@ -82,13 +86,13 @@ def follow(before: Grey, after: Grey, corners: Corners) -> Corners:
     return Corners(corners.ids, there)[found & returned & inside & closed]
 
 
-def track(greys: Sequence[Grey]) -> list[Corners]:
+def track(greys: Sequence[Grey], usable: Bool[np.ndarray, "h w"] | None = None) -> list[Corners]:
     """The corners of each frame, with new ones added as old ones are lost."""
     details = [detail(grey) for grey in greys]
     seen: list[Corners] = []
     for index, picture in enumerate(details):
         kept = follow(details[index - 1], picture, seen[-1]) if seen else Corners.none()
-        seen.append(replenish(picture, kept, index * picture.size))
+        seen.append(replenish(picture, kept, index * picture.size).on(usable))
     return seen
 
 

@@ -32,7 +32,7 @@ def step_between(before: Corners, after: Corners, camera: Calibration) -> Pose |
 
 def reconstruct(corners: Sequence[Corners], steps: Sequence[Pose], camera: Calibration) -> Reconstruction:
     """Joins two or more frames, given `step_between` each and the next. They need parallax: see `keyframes`."""
-    return refine(corners, _chain(corners, steps, camera), camera)
+    return refine(corners, chain(corners, steps, camera), camera)
 
 
 def refine(corners: Sequence[Corners], camera_from_world: Poses, camera: Calibration) -> Reconstruction:
@@ -44,7 +44,7 @@ def refine(corners: Sequence[Corners], camera_from_world: Poses, camera: Calibra
     return Reconstruction(bundle.camera_from_world, [bundle.inverse_depth[each] for each in shown])
 
 
-def _chain(corners: Sequence[Corners], steps: Sequence[Pose], camera: Calibration) -> Poses:
+def chain(corners: Sequence[Corners], steps: Sequence[Pose], camera: Calibration) -> Poses:
     """Gives each step the length at which it agrees with the last about the depth of the corners they share."""
     poses, length = [np.eye(4), steps[0]], 1.0
     for index, (arrive, leave) in enumerate(pairwise(steps), 1):
