@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 
 import numpy as np
-from jaxtyping import Int, UInt8
+from jaxtyping import Float, Int, UInt8
 
 from egodepth.data.calibration import Calibration, Size
 
@@ -43,6 +43,10 @@ class Footage(ABC):
 
     def name(self, position: int) -> PurePath:
         return self.prefix / f"{self.number(position):06d}"
+
+    def times(self) -> Float[np.ndarray, " n"]:
+        """Each position's `Frame.seconds`. The readers of files know them without decoding."""
+        return np.array([frame.seconds for frame in self.read(range(len(self)), (32, 32))])
 
     def within_reach(self, frames: int) -> Int[np.ndarray, " n"]:
         """The positions that can be read out of order at the cost of decoding at most this many frames."""

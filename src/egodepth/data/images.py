@@ -137,6 +137,9 @@ class Images(Footage):
             rgb = read_image(self.files[position], size)
             yield Frame(position, float(self.seconds[position]), self.name(position), rgb)
 
+    def times(self) -> Float[np.ndarray, " n"]:
+        return self.seconds
+
     def equivalent_focal(self) -> float | None:
         with open_image(self.files[0]) as image:
             stated = image.getexif().get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLengthIn35mmFilm)

@@ -13,7 +13,7 @@ import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 from av.video.stream import VideoStream
-from jaxtyping import Int, UInt8
+from jaxtyping import Float, Int, UInt8
 
 from egodepth.data.calibration import Size
 from egodepth.data.footage import Footage, Frame
@@ -56,6 +56,9 @@ class Video(Footage):
 
     def number(self, position: int) -> int:
         return int(self._numbers[position])
+
+    def times(self) -> Float[np.ndarray, " n"]:
+        return self._index.seconds[self._numbers]
 
     def within_reach(self, frames: int) -> Int[np.ndarray, " n"]:
         stamps, keys = self._index.stamps, self._index.keys
