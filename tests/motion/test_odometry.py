@@ -120,9 +120,9 @@ def test_a_car_ahead_at_the_same_speed_does_not_hold_the_camera_back():
 def test_learned_lengths_stop_drift_and_survive_bad_ratios():
     random = np.random.default_rng(0)
     growth = np.exp(random.normal(0.001, 0.005, 999))
-    growth[[300, 700]], support = 3, np.full(999, 200)
-    support[700] = 3
-    error = np.log(fuse_lengths(growth, support, np.exp(random.normal(0, 0.07, 1000))))
+    growth[[300, 700]], doubt = 3, np.full(999, 0.005)
+    doubt[700] = 1
+    error = np.log(fuse_lengths(growth, doubt, np.exp(random.normal(0, 0.07, 1000))))
     assert np.abs(error).max() < 0.1 and error.std() < 0.025
 
 
@@ -161,7 +161,7 @@ def test_traffic_crossing_at_a_stop_is_not_motion():
 
 def test_depth_takes_over_where_the_ratios_run_away():
     growth = np.r_[np.ones(100), np.full(60, 0.95), np.ones(99)]
-    lengths = fuse_lengths(growth, np.full(259, 200), np.where(np.arange(260) % 3, np.nan, 1))
+    lengths = fuse_lengths(growth, np.full(259, 0.005), np.where(np.arange(260) % 3, np.nan, 1))
     assert np.abs(np.log(lengths)).max() < 0.15
 
 

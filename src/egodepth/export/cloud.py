@@ -8,11 +8,14 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from egodepth.data.calibration import Calibration
+from egodepth.data.lens import rays
 from egodepth.export.colour import Depth, Picture
 
 STEEPEST = 7.0
 """The tangent of the angle between a ray and a surface's normal beyond which the surface is taken for a depth edge."""
 STEEPEST_GROUND = 40.0
+RIPPLE = 0.004
+"""Radians. A network's depth ripples at this scale, which would pass for edges."""
 REACH = 8.0
 """Points are kept up to this many times the depth of the picture's nearest quarter."""
 VERTEX = np.dtype([("position", "<f4", 3), ("colour", "u1", 3)])
@@ -20,7 +23,7 @@ VERTEX = np.dtype([("position", "<f4", 3), ("colour", "u1", 3)])
 
 def write_ply(path: Path, rgb: Picture, depth: Depth, camera: Calibration, units: str) -> None:
     """Binary PLY in the camera's axes, without the sky and the streaks that join near things to far ones."""
-    points = _rays(camera) * depth[..., None]
+    points = _directions(camera) * depth[..., None]
     near = depth < REACH * np.percentile(depth[::4, ::4], 25, method="nearest")
     keep = near & _solid(points, camera) & ~_sky(rgb, camera)
     vertices = np.empty(np.count_nonzero(keep), VERTEX)
@@ -39,16 +42,15 @@ def write_ply(path: Path, rgb: Picture, depth: Depth, camera: Calibration, units
 
 
 @lru_cache(maxsize=2)
-def _rays(camera: Calibration) -> Float[np.ndarray, "h w 3"]:
+def _directions(camera: Calibration) -> Float[np.ndarray, "h w 3"]:
     """Each pixel's direction through the lens's distortion, with z = 1."""
-    pixels = np.stack(np.meshgrid(*(np.arange(count, dtype=np.float32) for count in camera.size)), -1)
-    plane = cv2.undistortPoints(pixels.reshape(-1, 1, 2), camera.matrix(), np.array(camera.distortion, float))
-    return np.dstack([plane.reshape(pixels.shape), np.ones_like(pixels[..., 0])])
+    x, y = rays(camera, *np.meshgrid(*map(np.arange, camera.size)))
+    return np.dstack([x, y, np.ones_like(x)]).astype(np.float32)
 
 
 def _solid(points: Float[np.ndarray, "h w 3"], camera: Calibration) -> Bool[np.ndarray, "h w"]:
     """A streak runs along its ray. So, nearly, does distant ground, which is told apart by its height."""
-    log = np.log(points[..., 2])
+    log = cv2.GaussianBlur(np.log(points[..., 2]), (0, 0), RIPPLE * camera.fx)
     across, down = (cv2.Sobel(log, cv2.CV_32F, x, 1 - x, ksize=1) / 2 for x in (1, 0))
     steepness = np.hypot(across * camera.fx, down * camera.fy)
     drop = points[..., 1]

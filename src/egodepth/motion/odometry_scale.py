@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from scipy.linalg import solve_banded
 from scipy.ndimage import gaussian_filter1d, median_filter
+from scipy.spatial.transform import Rotation
 
 from egodepth.data.calibration import Calibration
+from egodepth.motion.corners import Corners
 from egodepth.motion.links import Link, moved, windows
 from egodepth.motion.odometry import DepthOf, Stride, corner_depths
 from egodepth.motion.reconstruction import reconstruct
@@ -18,15 +20,17 @@ DEPTH_EVERY = 3
 """The depth network sees one link in this many."""
 CORNER_DOUBT = 0.06
 """How far off, as a fraction, the ratio of a stride to the last would be if one corner alone spanned both."""
+TURN_DOUBT = 0.5
+"""What each radian of turning adds to that: small errors of calibration show in bends."""
 DEPTH_DOUBT = 0.15
-"""The same for a stride's length by learned depth. It is twice the real error, as that lasts for several links."""
+"""For a stride's length by learned depth. It is twice the real error, as that lasts for several links."""
 TREND_LINKS, DEPTH_DRIFT = 8, 0.006
 """Smoothed over this many links, learned depth's own scale changes by less than this a link."""
 ROAD_WEIGHT = 4.0
 
 
 def measure_by_geometry(run: Iterator[Link], camera: Calibration, depth_of: DepthOf) -> list[Stride]:
-    strides, motions, growth, support, learned = list[Stride](), [], [], [], []
+    strides, motions, growth, doubt, learned = list[Stride](), [], [], [], []
     for window, answered in windows(run, WINDOW, MARGIN):
         corners = [window[0].start.corners, *(link.end.corners for link in window)]
         poses = reconstruct(corners, [link.step for link in window if link.step is not None], camera).camera_from_world
@@ -37,21 +41,21 @@ def measure_by_geometry(run: Iterator[Link], camera: Calibration, depth_of: Dept
             due = len(strides) % DEPTH_EVERY == 0
             learned.append(_length_by_depth(window[index], steps[index], camera, depth_of) if due else np.nan)
             growth.append(lengths[index] / lengths[max(0, index - 1)])
-            support.append(len(moved(corners[max(0, index - 1)], corners[index + 1])[0]))
+            doubt.append(_ratio_doubt(corners[max(0, index - 1)], corners[index + 1], steps[index]))
             motions.append(steps[index])
             strides.append(Stride.of(window[index], camera))
-    fused = fuse_lengths(np.array(growth[1:]), np.array(support[1:]), np.array(learned))
+    fused = fuse_lengths(np.array(growth[1:]), np.array(doubt[1:]), np.array(learned))
     for motion, length in zip(motions, fused, strict=True):
         motion[:3, 3] *= length
     return [stride.ending_at(motion) for stride, motion in zip(strides, motions, strict=True)]
 
 
 def fuse_lengths(
-    growth: Float[np.ndarray, " n-1"], support: Int[np.ndarray, " n-1"], learned: Float[np.ndarray, " n"]
+    growth: Float[np.ndarray, " n-1"], doubt: Float[np.ndarray, " n-1"], learned: Float[np.ndarray, " n"]
 ) -> Float[np.ndarray, " n"]:
     """The lengths that best fit each one's ratio to the last, and the learned lengths where those are positive.
 
-    `support` counts the corners behind each ratio. Both sides are weighed robustly,
+    `doubt` is each ratio's likely error. Both sides are weighed robustly,
     so a broken ratio makes one jump, and a wrong depth none.
     """
     known = learned > 0
@@ -59,7 +63,6 @@ def fuse_lengths(
         return np.zeros(len(learned))  # The scene stood still, and what moved was traffic.
     chained = np.r_[0, np.cumsum(np.log(growth))]
     wanted = np.log(np.where(known, learned, 1)) - chained
-    doubt = np.where(support < FEWEST_POINTS, 1, CORNER_DOUBT / np.sqrt(support.clip(1)))
     # With a wrong focal length the chain runs away in every bend. Where it leaves depth that fast, it counts for less.
     trend = np.interp(np.arange(len(known)), np.flatnonzero(known), median_filter(wanted[known], 3))
     drift = np.abs(gaussian_filter1d(trend, TREND_LINKS, order=1, mode="nearest"))[1:]
@@ -71,6 +74,13 @@ def fuse_lengths(
         correction = solve_banded((1, 1), np.stack([-above, pull + above + below, -below]), pull * wanted)
         pull, jump = known / DEPTH_DOUBT / np.hypot(DEPTH_DOUBT, correction - wanted), np.diff(correction)
     return np.exp(chained + correction)
+
+
+def _ratio_doubt(before: Corners, after: Corners, step: Pose) -> float:
+    """From the corners on both sides of the two strides, and the later one's motion."""
+    support = len(moved(before, after)[0])
+    turn = Rotation.from_matrix(step[:3, :3]).magnitude()
+    return 1 if support < FEWEST_POINTS else float(np.hypot(CORNER_DOUBT / support**0.5, TURN_DOUBT * turn))
 
 
 def _length_by_depth(link: Link, step: Pose, camera: Calibration, depth_of: DepthOf) -> float:
