@@ -89,13 +89,14 @@ def test_the_sky_is_far_and_little_else_is(street, prepared):
     assert sky[far].float().mean() > 0.9
 
 
-def test_a_car_at_the_cameras_speed_is_not_a_hole_in_the_world():
+def test_a_car_at_the_cameras_speed_has_the_depth_of_the_road_under_it():
     street = Street(SIZE, frames=12, lead_car=9)
     prepared = prepare([film(street)], DEFAULT, SIZE)
     truth = street.clips(prepared.position).hint
     car = truth > 1.2 * Street(SIZE, frames=12).clips(prepared.position).hint
     hint = everything(prepared).hint
     assert ((hint > 0) & (hint < 0.5 * truth))[car].float().mean() < 0.05
+    assert ((hint / truth - 1).abs() < 0.15)[car].float().mean() > 0.6
 
 
 def test_a_bonnet_and_a_time_stamp_get_no_hints(street):

@@ -1,4 +1,4 @@
-"""Depth hints for a shot: matched, checked against each other, cleared of what moves, and put in one scale."""
+"""Depth hints for a shot: matched, checked against each other, mended where things move, and put in one scale."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,7 @@ from jaxtyping import Float, UInt8
 
 from egodepth.motion.corners import to_grey
 from egodepth.motion.ground import CAMERA_HEIGHT, Mask, bare_road, fit_ground, steady, unsupported
+from egodepth.motion.movers import SUSPECT, stand_on_road, unexplained_motion
 from egodepth.motion.sky import find_sky
 from egodepth.motion.sweep import Ladder, Match, sweep
 from egodepth.motion.views import Map, Plane, Views
@@ -25,6 +26,8 @@ AGREEMENT = 0.04
 """How far two views' depths of one point may differ."""
 WITNESSES = (0.07, 0.2)
 """Baselines, as shares of the usual depth, of the views that check a depth."""
+ROUGH_AGREEMENT = 0.15
+"""How far two neighbouring views may differ on a near, glossy surface."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,9 @@ def make_hints(
         scale = np.full(len(frames), USUAL_DEPTH * zoom * np.median(found or usual))
     else:
         scale = CAMERA_HEIGHT * np.linalg.norm(grounds, axis=1)
+        # Nothing that stands still is under the road, however well it matches there.
+        still = [np.maximum(matches[at].inverse_depth, views.on_plane(grounds[at])) for at in frames]
+        motions = unexplained_motion(views, still)
 
     hints = np.zeros((len(frames), *fixed.shape), np.float16)
     for index, (match, hint, rgb) in enumerate(zip(matches, trusted, colours, strict=True)):
@@ -69,13 +75,18 @@ def make_hints(
         if np.count_nonzero(hint) <= LEAST_COVERAGE * np.count_nonzero(~maybe_sky & ~fixed):
             continue
         if grounds is not None:
-            edges = _edges(rgb) & ~fixed
+            road, edges, motion = views.on_plane(grounds[index]), _edges(rgb) & ~fixed, motions[index]
+            rough = _rough(views, index, matches)
+            upright = (rough > np.maximum(1.15 * road, 0.8 * usual[index])) & (cv2.blur(motion, (5, 5)) < SUSPECT - 1)
+            hint = np.where((hint == 0) & upright & ~maybe_sky, rough, hint)
             hint[unsupported(views, grounds[index], match.inverse_depth, edges)] = 0
             bare = (hint == 0) & bare_road(views, index, grounds[index], match, edges)
-            hint = np.where(bare, views.on_plane(grounds[index]), hint)
+            hint = np.where(bare, road, hint) * ~fixed
+            standing = stand_on_road(motion, hint == 0, road, match.inverse_depth)
+            hint = np.where(standing > 0, standing, hint)
         hint = np.where(hint > 0, np.maximum(hint * float(zoom / scale[index]), FARTHEST), 0)
-        hint[sky] = FARTHEST
-        hints[index] = hint * ~fixed
+        hint[sky & ~fixed] = FARTHEST
+        hints[index] = hint
     return Hints(hints, scale, grounds is not None)
 
 
@@ -97,6 +108,23 @@ def _cross_check(views: Views, target: int, matches: list[Match], usual: float) 
         votes += agrees
         seen += theirs >= 0
     return (total / (votes + 1) + 1e-6 * usual) * (votes >= np.maximum(1, 0.5 * seen))
+
+
+def _rough(views: Views, target: int, matches: list[Match]) -> Map:
+    """Patches whose smoothed depth the frame before roughly confirms; 0 elsewhere.
+
+    Paint and glass close by change too much between views for `_cross_check`, and a hole there is learned as far.
+    """
+    source, match = abs(target - 1), matches[target]
+    own = cv2.medianBlur(match.inverse_depth, 5)
+    across, down, ratio = views.project(target, source, own)
+    theirs = cv2.remap(cv2.medianBlur(matches[source].inverse_depth, 5), across, down, cv2.INTER_LINEAR) * ratio
+    matched = (cv2.blur(match.margin, (9, 9)) > MARGIN / 3) & (cv2.blur(match.cost, (9, 9)) < WORST_COST * 4 // 3)
+    inside = own < 1.2 * cv2.erode(own, np.ones((5, 5), np.uint8))
+    change = cv2.absdiff(views.textures[target], views.textures[source])
+    on_lens = cv2.blur(change, (5, 5)) < cv2.blur(match.cost, (5, 5))
+    good = matched & inside & ~on_lens & (np.abs(theirs - own) < ROUGH_AGREEMENT * own)
+    return (own + theirs) / 2 * cv2.morphologyEx(good.astype(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
 
 
 def _is_clear(match: Match, usual: float) -> Mask:

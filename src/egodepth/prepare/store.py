@@ -14,7 +14,7 @@ from egodepth.prepare.plan import Stretch
 from egodepth.prepare.settings import PrepareSettings
 from egodepth.prepare.survey import COLUMNS, Pictures, Survey, adjacent_frames, survey
 
-FORMAT = 3
+FORMAT = 4
 """Raise it with any change to what `prepare` or `motion` computes, so that older entries are not used."""
 
 
