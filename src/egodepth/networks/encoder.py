@@ -2,12 +2,13 @@
 
 import math
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import timm
 import torch
 import torch.nn.functional as F
 from jaxtyping import Float
+from timm.models import FeatureInfo
 from torch import Tensor, nn
 
 from egodepth.errors import UserError
@@ -25,7 +26,7 @@ class Encoder(nn.Module):
         super().__init__()
         config = timm_config(name)
         try:
-            self.body: Any = timm.create_model(name, features_only=True, in_chans=3 * frames)
+            self.body = timm.create_model(name, features_only=True, in_chans=3 * frames)
         except (RuntimeError, AssertionError, AttributeError) as error:
             raise UserError(f"timm's {name} gives no feature maps. Choose another encoder.") from error
         for layer in self.body.modules():
@@ -36,8 +37,9 @@ class Encoder(nn.Module):
         mean, deviation = ([value] * 3 for value in statistics) if statistics else (config.mean, config.std)
         self.register_buffer("mean", torch.tensor(mean).repeat(frames)[:, None, None])
         self.register_buffer("deviation", torch.tensor(deviation).repeat(frames)[:, None, None])
-        self.levels = [round(math.log2(stride)) for stride in self.body.feature_info.reduction()]
-        self.widths: dict[int, int] = dict(zip(self.levels, self.body.feature_info.channels(), strict=True))
+        maps = cast(FeatureInfo, self.body.feature_info)
+        self.levels = [round(math.log2(stride)) for stride in maps.reduction()]
+        self.widths: dict[int, int] = dict(zip(self.levels, maps.channels(), strict=True))
 
     def load_pretrained(self, weights: Path | None, setting: str = "weights") -> None:
         load_pretrained(self.body, self.name, weights, setting)
