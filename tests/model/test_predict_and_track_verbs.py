@@ -39,16 +39,15 @@ def contents(folder):
 
 
 def test_predict_writes_each_format_for_the_selected_frames(cli, run, video, tmp_path):
-    formats = [word for name in ("npy", "png16", "color", "ply") for word in ("--format", name)]
+    formats = [word for name in ("npy", "png16", "color") for word in ("--format", name)]
     result = cli("predict", run, video, "-o", tmp_path, "--start", 0.2, "--every", 3, *formats, "--json").json
     assert (result["frames"], result["units"]) == (2, "relative")
-    names = {f"drive/00000{n}.{suffix}" for n in (2, 5) for suffix in ("npy", "png", "color.png", "ply")}
+    names = {f"drive/00000{n}.{suffix}" for n in (2, 5) for suffix in ("npy", "png", "color.png")}
     assert contents(tmp_path).keys() == names | {"depth.json"}
     depth = np.load(tmp_path / "drive/000005.npy")
     assert (depth.shape, depth.dtype) == ((64, 192), np.float32)
     scale = json.loads((tmp_path / "depth.json").read_text())["png16_scale"]
     np.testing.assert_allclose(np.array(Image.open(tmp_path / "drive/000005.png")) / scale, depth, atol=1 / scale)
-    assert np.isin(PlyData.read(tmp_path / "drive/000005.ply")["vertex"]["z"], depth).all()
     first, second = (Image.open(tmp_path / f"drive/00000{n}.color.png").text for n in (2, 5))
     assert first == second and first["units"] == "relative"
 
@@ -58,7 +57,8 @@ def test_predict_takes_mixed_sizes_and_agrees_with_the_python_api(cli, run, stre
     pictures = {"a.1": street.render(0)[0], "a.2": street.render(3)[0][:51, :33], "b": street.render(7)[0][:, 40:]}
     for name, rgb in pictures.items():
         Image.fromarray(rgb).save(tmp_path / "in" / f"{name}.png")
-    assert cli("predict", run, tmp_path / "in", "-o", tmp_path / "out").status == 0
+    assert cli("predict", run, tmp_path / "in", "-o", tmp_path / "out", "--format", "npy,ply").status == 0
+    assert np.isin(PlyData.read(tmp_path / "out/b.ply")["vertex"]["z"], np.load(tmp_path / "out/b.npy")).all()
     model = egodepth.load(run)
     for name, rgb in pictures.items():
         np.testing.assert_allclose(np.load(tmp_path / "out" / f"{name}.npy"), model.depth(rgb), rtol=5e-3)

@@ -11,14 +11,13 @@ from egodepth.data.footage import Footage
 from egodepth.data.images import FOLDER_RATE, Images
 from egodepth.data.kitti import KittiFrames, read_times
 from egodepth.data.speed_csv import SpeedLog, read_speed_csv
-from egodepth.data.true_poses import read_oxts
+from egodepth.data.true_poses import EARTH_RADIUS, read_oxts
 from egodepth.errors import UserError
 
 LONGEST_GAP = 5.0
 """Seconds between rows, beyond which the speed between them is unknown."""
 COVERAGE = 0.9
 """The share of the footage that a log must cover."""
-OXTS_VELOCITY = slice(8, 11)
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,7 @@ def _from_oxts(folder: Path, footage: Footage) -> Odometer:
     """A synchronised drive has a record for each frame, which holds even for frames that were copied elsewhere."""
     numbers, records = read_oxts(folder)
     seconds = read_times(folder / "timestamps.txt")
-    if not 0 < numbers[-1] < len(seconds) or np.median(np.diff(seconds)) < 0.5 / FOLDER_RATE:
+    if len(numbers) < 3 or numbers[-1] >= len(seconds) or np.median(np.diff(seconds)) < 0.5 / FOLDER_RATE:
         raise UserError(f"{folder} does not have one record and one time for each frame. Use the drive's _sync form.")
     frames = np.array([footage.number(position) for position in range(len(footage))])
     if isinstance(footage, Images) and all(len(stem) == 10 and stem.isdecimal() for stem in footage.stems):
@@ -91,12 +90,15 @@ def _from_oxts(folder: Path, footage: Footage) -> Odometer:
             f"{folder} does not cover {footage.path}: it has {len(seconds)} records, and the frames go up to "
             f"number {frames[-1]}. Give this drive's own oxts folder."
         )
-    log = SpeedLog(seconds[numbers], np.linalg.norm(records[:, OXTS_VELOCITY], axis=1))
+    # Speeds come from the positions, as KITTI's true paths do. Its own velocities differ from those by up to 3%.
+    (latitude, longitude), times = np.radians(records[:, :2].T), seconds[numbers]
+    steps = EARTH_RADIUS * np.hypot(np.diff(latitude), np.diff(longitude) * np.cos(latitude[1:]))
+    log = SpeedLog((times[:-1] + times[1:]) / 2, np.hypot(steps, np.diff(records[:, 2])) / np.diff(times))
     return _covering(Odometer(log, seconds[frames]), folder, footage)
 
 
 def _from_csv(path: Path, footage: Footage, offset: float | None) -> Odometer:
-    log, seconds = read_speed_csv(path), _frame_seconds(footage)
+    log, seconds = read_speed_csv(path), footage.times()
     span = log.seconds[-1] - log.seconds[0]
     if isinstance(footage, Images) and offset is None:
         if len(log.seconds) == footage.numbers[-1] + 1:
@@ -114,14 +116,6 @@ def _from_csv(path: Path, footage: Footage, offset: float | None) -> Odometer:
             "--set metres.speed_offset=SECONDS."
         )
     return _covering(Odometer(log, seconds + (offset or 0)), path, footage)
-
-
-def _frame_seconds(footage: Footage) -> Float[np.ndarray, " frames"]:
-    """A video's are read at a few frames, since its rate changes slowly if at all."""
-    if isinstance(footage, Images):
-        return footage.seconds
-    marks = np.unique(np.linspace(0, len(footage) - 1, 9).astype(int))
-    return np.interp(np.arange(len(footage)), marks, [frame.seconds for frame in footage.read(marks, (32, 32))])
 
 
 def _covering(odometer: Odometer, path: Path, footage: Footage) -> Odometer:

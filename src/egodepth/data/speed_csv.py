@@ -92,7 +92,7 @@ def _table(path: Path) -> tuple[list[str], list[Row]]:
 
     for index, line in enumerate(lines[:HEADER_LINES]):
         for delimiter in "\t;,| ":
-            ((_, header),) = split([line], delimiter)
+            ((_, header),) = split([(line[0], line[1].lstrip("# "))], delimiter)
             times, speeds = _candidates(header)
             if not (times and speeds) or (delimiter == " " and re.search(r"[\t;,|]", line[1])):
                 continue
@@ -124,7 +124,7 @@ def _candidates(header: list[str]) -> tuple[list[int], list[int]]:
     times = [i for i, cell in enumerate(header) if i not in speeds and _has(cell, TIME_NAMES)]
     unnamed = [i for i, cell in enumerate(header) if i not in times and cell.casefold() != "ms"]
     return (
-        times or [i for i, cell in enumerate(header) if _has(cell, "date")],
+        times or [i for i, cell in enumerate(header) if i not in speeds and _has(cell, "date")],
         speeds or [i for i in unnamed if any(re.fullmatch(u, _plain(header[i])) for u in SPEED_UNITS)],
     )
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, UInt8
 
 from egodepth.data.calibration import Calibration
 from egodepth.data.lens import rays
@@ -22,23 +22,43 @@ VERTEX = np.dtype([("position", "<f4", 3), ("colour", "u1", 3)])
 
 
 def write_ply(path: Path, rgb: Picture, depth: Depth, camera: Calibration, units: str) -> None:
-    """Binary PLY in the camera's axes, without the sky and the streaks that join near things to far ones."""
+    """Binary PLY in the camera's axes."""
+    cloud = vertices(*surface(rgb, depth, camera, REACH * near_depth(depth)))
+    path.write_bytes(ply_header(len(cloud), units, "the camera") + cloud.tobytes())
+
+
+def near_depth(depth: Depth) -> float:
+    """The depth of the picture's nearest quarter."""
+    return float(np.percentile(depth[::4, ::4], 25, method="nearest"))
+
+
+def surface(
+    rgb: Picture, depth: Depth, camera: Calibration, reach: float
+) -> tuple[Float[np.ndarray, "n 3"], UInt8[np.ndarray, "n 3"]]:
+    """Points and their colours, without the sky and the streaks that join near things to far ones."""
     points = _directions(camera) * depth[..., None]
-    near = depth < REACH * np.percentile(depth[::4, ::4], 25, method="nearest")
-    keep = near & _solid(points, camera) & ~_sky(rgb, camera)
-    vertices = np.empty(np.count_nonzero(keep), VERTEX)
-    vertices["position"], vertices["colour"] = points[keep], rgb[keep]
-    header = [
+    keep = (depth < reach) & _solid(points, camera) & ~_sky(rgb, camera)
+    return points[keep], rgb[keep]
+
+
+def vertices(points: Float[np.ndarray, "n 3"], colours: np.ndarray) -> np.ndarray:
+    rows = np.empty(len(points), VERTEX)
+    rows["position"], rows["colour"] = points, colours
+    return rows
+
+
+def ply_header(count: int, units: str, origin: str, *comments: str) -> bytes:
+    comments = f"units: {units}", f"axes: x right, y down, z forwards from {origin}", *comments
+    lines = [
         "ply",
         "format binary_little_endian 1.0",
-        f"comment units: {units}",
-        "comment axes: x right, y down, z forwards from the camera",
-        f"element vertex {len(vertices)}",
+        *(f"comment {comment}" for comment in comments),
+        f"element vertex {count}",
         *(f"property float {axis}" for axis in "xyz"),
         *(f"property uchar {channel}" for channel in ("red", "green", "blue")),
         "end_header\n",
     ]
-    path.write_bytes("\n".join(header).encode() + vertices.tobytes())
+    return "\n".join(lines).encode()
 
 
 @lru_cache(maxsize=2)

@@ -16,6 +16,9 @@ from egodepth.export.colour import Depth, Picture, colourise
 from egodepth.files import atomic
 
 SUFFIXES = {"npy": ".npy", "png16": ".png", "color": ".color.png", "ply": ".ply"}
+"""The formats with a file for each frame."""
+WHOLE_SUFFIXES = {"video": ".mp4", "fused": ".ply"}
+"""Those with one for each recording."""
 PNG_SCALES = {"metres": 256, "relative": 4096}
 """Levels in one unit. They reach 256 metres, as KITTI's do, and a relative depth of 16."""
 LEGEND = "depth.json"
@@ -24,8 +27,8 @@ LEGEND = "depth.json"
 def known_formats(names: Iterable[str]) -> tuple[str, ...]:
     formats = tuple(dict.fromkeys(part.strip().lower() for name in names for part in name.split(",")))
     for name in formats:
-        if name not in SUFFIXES:
-            raise unknown("format", name, SUFFIXES)
+        if name not in SUFFIXES | WHOLE_SUFFIXES:
+            raise unknown("format", name, SUFFIXES | WHOLE_SUFFIXES)
     return formats
 
 

@@ -1,7 +1,7 @@
 """Reading and writing on threads while the network runs, with only a few items waiting."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import repeat
 from typing import TypeVar
@@ -11,7 +11,7 @@ Result = TypeVar("Result")
 WAITING = 4
 
 
-def in_background(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+def in_background(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Generator[Result, None, None]:
     """`map`, on threads. Unlike the executor's own, it takes items only as fast as it finishes them."""
     with ThreadPoolExecutor(threads) as pool:
         waiting: deque[Future[Result]] = deque()

@@ -10,7 +10,7 @@ from egodepth.data.images import Images
 from egodepth.errors import UserError
 from egodepth.export.colour import Picture
 from egodepth.export.overlap import read_ahead
-from egodepth.export.predictions import wanted_positions
+from egodepth.export.stream import wanted_positions
 from egodepth.model import Model
 from egodepth.motion.odometry import Track
 from egodepth.progress import bar

@@ -1,29 +1,25 @@
-"""A model's depth for every frame of some footage, as files."""
+"""A model's depth for some footage, as files."""
 
-from collections import deque
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path, PurePath
 
-import numpy as np
-
-from egodepth.data.calibration import Calibration
-from egodepth.data.camera_files import camera_from_fov, fit_camera
-from egodepth.data.footage import Footage, Frame
+from egodepth.data.footage import Footage
+from egodepth.data.images import Images
 from egodepth.data.selection import Selection
-from egodepth.export.colour import Depth, Picture, brightest_depth
-from egodepth.export.formats import LEGEND, DepthWriter, legend
-from egodepth.export.overlap import WAITING, in_background, read_ahead
+from egodepth.export.colour import brightest_depth
+from egodepth.export.formats import LEGEND, SUFFIXES, WHOLE_SUFFIXES, DepthWriter, legend
+from egodepth.export.fusion import Pose, fused_cloud, scene_size, spaced
+from egodepth.export.overlap import WAITING, in_background
+from egodepth.export.paths import follow_recording
+from egodepth.export.stream import Predicted, predicted, spread, wanted_positions
 from egodepth.export.targets import check_targets, source_files
+from egodepth.export.video import depth_video
 from egodepth.files import atomic
 from egodepth.model import Model
-from egodepth.model.pictures import size_of
-from egodepth.progress import bar
-
-COLOUR_SAMPLES = 7
-"""Frames, spread over all the footage, that fix the colour range before the first is written."""
-
-Chosen = list[tuple[Footage, Sequence[int]]]
+from egodepth.model.tracking import describe_cuts
+from egodepth.progress import bar, notice
 
 
 @dataclass(frozen=True)
@@ -34,68 +30,90 @@ class Written:
     units: str
 
 
-def wanted_positions(footage: Footage) -> Sequence[int]:
-    return range(len(footage)) if footage.listed is None else footage.listed
+@dataclass(frozen=True)
+class Job:
+    """What is to be written for one recording."""
+
+    footage: Footage
+    positions: Sequence[int]
+    each_frame: tuple[str, ...]
+    whole: dict[str, Path]
+
+    @staticmethod
+    def of(footage: Footage, folder: Path, formats: Sequence[str]) -> "Job":
+        """A video's cloud is of the whole drive. A folder's pictures may be unrelated, so each gets its own."""
+        if not isinstance(footage, Images):
+            formats = ["fused" if kind == "ply" else kind for kind in formats]
+        name = footage.prefix if footage.prefix != PurePath() else footage.path.resolve().name or "frames"
+        whole = {kind: folder / f"{name}{suffix}" for kind, suffix in WHOLE_SUFFIXES.items() if kind in formats}
+        return Job(footage, wanted_positions(footage), tuple(kind for kind in formats if kind in SUFFIXES), whole)
 
 
 def write_predictions(
-    model: Model, footages: Sequence[Footage], selection: Selection, writer: DepthWriter, overwrite: bool
+    model: Model,
+    footages: Sequence[Footage],
+    selection: Selection,
+    folder: Path,
+    formats: tuple[str, ...],
+    overwrite: bool,
 ) -> Written:
-    chosen: Chosen = [(footage, wanted_positions(footage)) for footage in footages]
-    total = sum(len(positions) for _, positions in chosen)
-    targets = [path for each, places in chosen for place in places for path in writer.paths(each.name(place)).values()]
-    key, meaning = writer.folder / LEGEND, legend(model.units)
+    jobs = [Job.of(footage, folder, formats) for footage in footages]
+    targets = []
+    for job in jobs:
+        paths = DepthWriter(folder, job.each_frame, model.units).paths
+        targets += [*job.whole.values(), *(p for at in job.positions for p in paths(job.footage.name(at)).values())]
+    key, meaning = folder / LEGEND, legend(model.units)
     if not (key.is_file() and key.read_bytes() == meaning):
         targets.append(key)
     check_targets(targets, [*source_files(footages), selection.camera], overwrite)
 
-    if "color" in writer.formats:
-        samples = _predicted(model, _spread(chosen, total), selection)
-        writer = replace(writer, brightest=brightest_depth(depth for _, _, depth in samples))
+    brightest = scene = 1.0
+    if "color" in formats or any(job.whole for job in jobs):
+        chosen = spread([(job.footage, job.positions) for job in jobs])
+        samples = [depth for _, _, depth in predicted(model, chosen, selection)]
+        brightest, scene = brightest_depth(samples), scene_size(samples)
     with atomic(key) as scratch:
         scratch.write_bytes(meaning)
+    for job in jobs:
+        _write(job, model, selection, DepthWriter(folder, job.each_frame, model.units, brightest), scene)
+    return Written(folder, sum(len(job.positions) for job in jobs), formats, model.units)
 
-    def write(result: tuple[Frame, Calibration, Depth]) -> None:
-        frame, camera, depth = result
-        writer.write(frame.name, frame.rgb, depth, camera)
 
-    with bar("Predicting", total) as progress:
-        for _ in in_background(write, _predicted(model, chosen, selection), threads=WAITING):
+def _write(job: Job, model: Model, selection: Selection, writer: DepthWriter, scene: float) -> None:
+    """One pass of the network serves every format. For a fused cloud alone, it sees only the frames that are fused."""
+    footage, video, cloud = job.footage, job.whole.get("video"), job.whole.get("fused")
+    poses = _views_to_fuse(job, model, scene) if cloud else {}
+    positions = job.positions if video or job.each_frame else list(poses)
+    with ExitStack() as files, bar("Predicting", len(positions)) as progress:
+        if video:
+            seconds = footage.times()[list(positions)]
+            show = files.enter_context(depth_video(video, footage.size, seconds, writer.brightest, model.units))
+        if cloud:
+            lens = model.card.camera_for(footage.size, footage.calibration)
+            fuse = files.enter_context(fused_cloud(cloud, lens, scene, model.units))
+
+        def in_any_order(result: Predicted) -> Predicted:
+            frame, camera, depth = result
+            writer.write(frame.name, frame.rgb, depth, camera)
+            return result
+
+        def in_turn(result: Predicted) -> None:
+            frame, _, depth = result
+            if video:
+                show(frame.rgb, depth)
+            if frame.position in poses:
+                fuse(frame.rgb, depth, poses[frame.position])
+
+        results = in_background(in_any_order, predicted(model, [(footage, positions)], selection), threads=WAITING)
+        # Closed before the files are, so that no thread still writes to them after an error.
+        for _ in files.enter_context(closing(in_background(in_turn, results, threads=1))):
             progress.advance()
-    return Written(writer.folder, total, writer.formats, model.units)
 
 
-def _predicted(model: Model, chosen: Chosen, selection: Selection) -> Iterator[tuple[Frame, Calibration, Depth]]:
-    shots = read_ahead(
-        (frame, model.camera_for(frame.rgb, _known_camera(footage, frame, selection)))
-        for footage, positions in chosen
-        for frame in footage.read(positions)
-    )
-    waiting: deque[tuple[Frame, Calibration]] = deque()
-
-    def pictures() -> Iterator[tuple[Picture, Calibration]]:
-        for frame, camera in shots:
-            waiting.append((frame, camera))
-            yield frame.rgb, camera
-
-    for depth in model.depths(pictures()):
-        yield *waiting.popleft(), depth
-
-
-def _known_camera(footage: Footage, frame: Frame, selection: Selection) -> Calibration | None:
-    """The footage's camera is for its first picture's size, and a folder may hold others."""
-    size = size_of(frame.rgb)
-    if selection.fov is not None:
-        return camera_from_fov(size, selection.fov)
-    if footage.calibration is None:
-        return None
-    return fit_camera(footage.calibration, size, str(selection.camera or footage.path), Path(frame.name))
-
-
-def _spread(chosen: Chosen, total: int) -> Chosen:
-    picks, samples = np.unique(np.linspace(0, total - 1, COLOUR_SAMPLES).astype(int)), Chosen()
-    for footage, positions in chosen:
-        if mine := [positions[pick] for pick in picks if 0 <= pick < len(positions)]:
-            samples.append((footage, mine))
-        picks -= len(positions)
-    return samples
+def _views_to_fuse(job: Job, model: Model, scene: float) -> dict[int, Pose]:
+    """`world_from_camera` by position."""
+    journey = follow_recording(model, [job.footage])
+    if journey.track.cuts:
+        notice(f"{job.footage.path}: {describe_cuts([journey.numbers[cut] for cut in journey.track.cuts])}")
+    poses = journey.track.world_from_camera
+    return {job.positions[index]: poses[index] for index in spaced(poses, scene)}

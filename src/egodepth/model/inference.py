@@ -7,7 +7,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from egodepth.devices import has_bfloat16
+from egodepth.devices import Precision, has_bfloat16
 from egodepth.model.pictures import Picture
 from egodepth.networks.fold import Module, for_inference
 from egodepth.networks.layers import Head
@@ -16,10 +16,10 @@ NARROW = 16
 """A linear layer with fewer outputs than this gives a result, not features, and keeps its precision."""
 
 
-def frozen(network: Module, device: torch.device) -> Module:
+def frozen(network: Module, device: torch.device, precision: Precision) -> Module:
     """A folded copy whose weights are already in the type that autocast would give them on every call."""
     copy = for_inference(network)
-    if has_bfloat16(device):
+    if precision != "float32" and has_bfloat16(device):
         for layer in copy.modules():
             convolves = isinstance(layer, nn.Conv2d | nn.ConvTranspose2d) and not isinstance(layer, Head)
             if convolves or (isinstance(layer, nn.Linear) and layer.out_features >= NARROW):

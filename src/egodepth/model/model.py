@@ -2,11 +2,11 @@
 
 import warnings
 from collections.abc import Iterable, Iterator
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import torch
@@ -14,12 +14,13 @@ from jaxtyping import Float
 
 from egodepth.data.calibration import Calibration
 from egodepth.data.lens import Lens
-from egodepth.devices import autocast, pick_device
-from egodepth.errors import UserError
+from egodepth.devices import Precision, autocast, pick_device
+from egodepth.errors import UserError, unknown
 from egodepth.geometry import Camera
 from egodepth.model.card import ModelCard, Units
 from egodepth.model.file import read_model, write_model
 from egodepth.model.inference import frozen, to_images
+from egodepth.model.lenses import lenses_for, restore
 from egodepth.model.pictures import Picture, checked, size_of
 from egodepth.model.tracking import describe_cuts, measure_by_network, pinhole_frames, tracking_size
 from egodepth.motion.odometry import Measure, Track, follow_camera
@@ -31,14 +32,12 @@ Depth = Float[np.ndarray, "h w"]
 CPU_BATCH_PIXELS, GPU_BATCH_PIXELS, LARGEST_BATCH = 2**18, 2**22, 16
 """A CPU is fastest while a batch's features fit its cache."""
 
-_lens = lru_cache(maxsize=8)(Lens)
-
 
 class Model:
     """Runs on the networks' device and never alters them: it predicts with a copy, taken when it is first used."""
 
-    def __init__(self, networks: Networks, card: ModelCard) -> None:
-        self.networks, self.card = networks, card
+    def __init__(self, networks: Networks, card: ModelCard, precision: Precision = "auto") -> None:
+        self.networks, self.card, self.precision = networks, card, precision
         self.device = next(networks.parameters()).device
 
     @property
@@ -93,20 +92,29 @@ class Model:
         depth_of = partial(self.depth, camera=lens.pinhole)
         measure: Measure = partial(measure_by_geometry, camera=lens.pinhole, depth_of=depth_of)
         if self._pose_network is not None:
-            measure = partial(measure_by_network, camera=lens.pinhole, network=self._pose_network, card=self.card)
+            measure = partial(
+                measure_by_network,
+                camera=lens.pinhole,
+                network=self._pose_network,
+                card=self.card,
+                precision=self.precision,
+            )
         pictures = pinhole_frames(chain([first], remaining), lens, size_of(first))
         return follow_camera(pictures, lens.pinhole, depth_of, measure)
 
     def _predict(self, shots: list[tuple[Picture, Calibration | None]]) -> list[Depth]:
-        sizes = [size_of(rgb) for rgb, _ in shots]
-        lenses = [_lens(self.camera_for(rgb, camera), self.card.size) for rgb, camera in shots]
-        small = [lens.undistort(np.ascontiguousarray(rgb)) for lens, (rgb, _) in zip(lenses, shots, strict=True)]
-        pinholes = torch.tensor([[(p.fx, p.fy), (p.cx, p.cy)] for p in (lens.pinhole for lens in lenses)])
+        views = [lenses_for(self.camera_for(rgb, camera), self.card.size) for rgb, camera in shots]
+        pairs = [(lens, rgb) for lenses, (rgb, _) in zip(views, shots, strict=True) for lens in lenses]
+        small = [lens.undistort(np.ascontiguousarray(rgb)) for lens, rgb in pairs]
+        pinholes = torch.tensor([[(p.fx, p.fy), (p.cx, p.cy)] for p in (lens.pinhole for lens, _ in pairs)])
         network = self._depth_network
-        with torch.inference_mode(), autocast(self.device):
+        with torch.inference_mode(), autocast(self.device, self.precision):
             inverse = network(to_images(small, self.device), Camera(*pinholes.to(self.device).unbind(1)))[0]
-        maps = zip(lenses, inverse.contiguous().cpu().numpy(), sizes, strict=True)
-        return [self.card.scale / lens.restore(each, size) for lens, each, size in maps]
+        maps = iter(inverse.contiguous().cpu().numpy())
+        return [
+            self.card.scale / restore(lenses, list(islice(maps, len(lenses))), size_of(rgb))
+            for lenses, (rgb, _) in zip(views, shots, strict=True)
+        ]
 
     def camera_for(self, rgb: Picture, camera: Calibration | None = None) -> Calibration:
         """The camera that the model takes this picture to come from, at the picture's size."""
@@ -116,15 +124,17 @@ class Model:
 
     @cached_property
     def _depth_network(self) -> DepthNetwork:
-        return frozen(self.networks.depth, self.device)
+        return frozen(self.networks.depth, self.device, self.precision)
 
     @cached_property
     def _pose_network(self) -> PoseNetwork | None:
-        return None if self.networks.pose is None else frozen(self.networks.pose, self.device)
+        return None if self.networks.pose is None else frozen(self.networks.pose, self.device, self.precision)
 
 
-def load(path: str | PathLike[str], device: str | torch.device | None = None) -> Model:
+def load(path: str | PathLike[str], device: str | torch.device | None = None, precision: Precision = "auto") -> Model:
     """The model in a run folder or a model.safetensors, on `device` or else the fastest that is present."""
+    if precision not in get_args(Precision):
+        raise unknown("precision", str(precision), get_args(Precision))
     chosen = pick_device(device)
     networks, card = read_model(Path(path).expanduser())
-    return Model(networks.to(chosen), card)
+    return Model(networks.to(chosen), card, precision)

@@ -7,7 +7,7 @@ import torch
 
 from egodepth.data.calibration import Calibration, Size
 from egodepth.data.lens import Lens
-from egodepth.devices import autocast
+from egodepth.devices import Precision, autocast
 from egodepth.errors import UserError
 from egodepth.model.card import ModelCard
 from egodepth.model.inference import to_images
@@ -36,7 +36,7 @@ def pinhole_frames(frames: Iterable[Picture], lens: Lens, size: Size) -> Iterato
 
 
 def measure_by_network(
-    run: Iterator[Link], camera: Calibration, network: PoseNetwork, card: ModelCard
+    run: Iterator[Link], camera: Calibration, network: PoseNetwork, card: ModelCard, precision: Precision = "auto"
 ) -> Iterator[Stride]:
     """The network sees the ends of links, which lie as far apart as the frames that it learned from."""
     count, device = card.networks.frames, next(network.parameters()).device
@@ -46,7 +46,7 @@ def measure_by_network(
         # A run shorter than a clip sits in its middle, with its ends repeated.
         first = (count - len(views)) // 2
         clip = [views[index] for index in (np.arange(count) - first).clip(0, len(views) - 1)]
-        with torch.inference_mode(), autocast(device):
+        with torch.inference_mode(), autocast(device, precision):
             motion = network(to_images(clip, device)[None]).source_from_target
         poses = np.insert(motion.matrix()[0].cpu().numpy().astype(float), count // 2, np.eye(4), 0)[first:]
         poses[:, :3, 3] *= card.scale

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from egodepth.data.inputs import EVERYTHING, Selection, open_inputs
-from egodepth.export.formats import DepthWriter, known_formats
+from egodepth.export.formats import known_formats
 from egodepth.export.predictions import Written, write_predictions
 from egodepth.model import load
 
@@ -21,4 +21,4 @@ def predict(
     formats = known_formats(formats)
     model = load(model_path, device)
     footages = open_inputs(inputs, selection, purpose="test")
-    return write_predictions(model, footages, selection, DepthWriter(output, formats, model.units), overwrite)
+    return write_predictions(model, footages, selection, output, formats, overwrite)

@@ -6,7 +6,7 @@ from egodepth.cli import options
 
 Formats = Annotated[
     list[str] | None,
-    typer.Option("--format", metavar="NAME", help="npy (the default), png16, color or ply. Repeat it for several."),
+    typer.Option("--format", metavar="NAME", help="npy (default), png16, color, video, ply or fused. May be repeated."),
 ]
 
 
