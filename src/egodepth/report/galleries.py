@@ -51,7 +51,7 @@ def inline(rgb: Picture) -> Inline:
 
 def galleries(scenes: Scenes, trials: dict[int, Trial]) -> dict[str, list[Plate]]:
     """Takes trials by their run's number. A run has one colour range, so that a change of scale in it shows."""
-    ranges = {run: brightest_depth(reading.depth for reading in trial.clean) for run, trial in trials.items()}
+    ranges = {run: _brightest(trial) for run, trial in trials.items()}
     clean = list(zip(*(trial.clean for trial in trials.values()), strict=True))
     spoiled = zip(*(trial.spoiled for trial in trials.values()), strict=True)
 
@@ -82,6 +82,11 @@ def galleries(scenes: Scenes, trials: dict[int, Trial]) -> dict[str, list[Plate]
         gaps = [difference([reading.depth for reading in readings]) for readings in clean]
         found["differ"] = plates(np.argsort(gaps)[::-1][:ROW].tolist(), known=True, gaps=gaps)
     return found
+
+
+def _brightest(trial: Trial) -> float:
+    """From the nearer frames, or a close car would be one flat patch."""
+    return float(np.percentile([brightest_depth([reading.depth]) for reading in trial.clean], 10))
 
 
 def _known(sample: Sample, depth: np.ndarray, brightest: float) -> Inline:

@@ -11,7 +11,7 @@ from egodepth.report.galleries import galleries
 from egodepth.report.runs import Record
 from egodepth.report.scenes import Scenes, own_scenes
 from egodepth.report.schedule import timeline
-from egodepth.report.trials import Subject, constant_error, examine
+from egodepth.report.trials import Subject, examine
 from egodepth.report.verdict import Verdict, judge
 
 _TEMPLATES = Environment(
@@ -50,7 +50,6 @@ def build_page(records: Sequence[Record], given: Scenes | None = None, device: s
         scenes=scenes,
         trials=trials,
         ranking=ranking,
-        constant=scenes and constant_error(scenes),
         plates=galleries(scenes, trials) if scenes and trials else {},
         charts=curves.charts(records),
         chart_size=(curves.WIDTH, curves.HEIGHT),

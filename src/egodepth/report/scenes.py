@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import PurePath
 from typing import Literal
 
@@ -59,11 +60,17 @@ class Scenes:
     def middle(self) -> int:
         return len(self.clean) // 2
 
+    @cached_property
+    def constant_error(self) -> float | None:
+        """What knowing nothing scores."""
+        errors = [scene.error(np.ones(scene.rgb.shape[:2], np.float32)) for scene in self.clean]
+        return float(np.mean(np.array(errors))) if self.reference else None
+
 
 def own_scenes(exhibits: Exhibits, run_name: str) -> Scenes:
     clean = [Scene(frame.name, frame.rgb, frame.camera, _known(frame)) for frame in exhibits.frames]
     clean = [scene for scene in clean if scene.known] or clean
-    source = f"{len(clean)} frames of the footage that {run_name} was trained on"
+    source = f"{len(clean)} frames of the footage that “{run_name}” was trained on"
     return _scenes(clean, "geometry" if clean[0].known else None, source)
 
 
@@ -86,7 +93,7 @@ def given_scenes(footages: Sequence[Footage], name: str) -> Scenes:
         else:
             clean += [Scene(f.name.as_posix(), shrunk(f.rgb), footage.calibration) for f in footage.read(positions)]
     count = f"{len(clean)} of the {len(frames)}" if len(clean) < len(frames) else str(len(clean))
-    source = f"{count} frame{'s' * (len(frames) > 1)}{' with LiDAR' * bool(scanned)} in {name}"
+    source = f"{count} frame{'s' * (len(frames) > 1)}{' with LiDAR' * bool(scanned)} in “{name}”"
     return _scenes(clean, "LiDAR" if scanned else None, source)
 
 

@@ -29,10 +29,6 @@ class Trial:
         return mean_of([reading.error for reading in self.clean])
 
     @property
-    def weather_error(self) -> float | None:
-        return mean_of([reading.error for reading in self.spoiled])
-
-    @property
     def spread(self) -> float:
         """Of log depth within a picture."""
         return float(np.mean([np.log(reading.depth[::4, ::4]).std() for reading in self.clean]))
@@ -63,11 +59,6 @@ def examine(record: Record, model: Model, own: Scenes | None, shared: Scenes | N
     except _Broken:
         return Subject(record, model.card, broken=True)
     return Subject(record, model.card, on_own, on_shared)
-
-
-def constant_error(scenes: Scenes) -> float | None:
-    """What knowing nothing scores."""
-    return mean_of([scene.error(np.ones(scene.rgb.shape[:2], np.float32)) for scene in scenes.clean])
 
 
 def difference(depths: list[np.ndarray]) -> float:

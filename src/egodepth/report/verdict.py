@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from egodepth.report.runs import Record
-from egodepth.report.trials import Subject, Trial, constant_error
+from egodepth.report.trials import Subject, Trial
 from egodepth.training.health import FLOORS, Health, TrainingFailed
 
 Status = Literal["worked", "weak", "failed", "unfinished", "unmeasured"]
 
-WORKED, WEAK = 0.55, 0.85
+WORKED, WEAK = 0.5, 0.85
 """The most of a constant depth's error that a model may keep, for each verdict."""
 SYMPTOMS = {
     "finite": "the loss or its gradient was not finite",
@@ -70,7 +70,7 @@ def judge(subject: Subject) -> Verdict:
         )
         return Verdict("unmeasured", "Training finished, but is unmeasured", reasons, limit)
     # The run's own footage says whether it learned; LiDAR from elsewhere adds how far that carries.
-    kept_error = (trials[0].error or 0) / max(constant_error(trials[0].scenes) or 0, 1e-6)
+    kept_error = (trials[0].error or 0) / max(trials[0].scenes.constant_error or 0, 1e-6)
     if kept_error <= WORKED:
         return Verdict("worked", "Training worked", reasons, limit)
     advice = "Give it a larger budget, or more footage in which the camera moves through a still scene."
@@ -90,16 +90,17 @@ def _agreement(trial: Trial) -> str:
     where = scenes.source if scenes.reference == "LiDAR" else f"{len(scenes.clean)} frames of its footage"
     return (
         f"On {where}, the model is {trial.error:.1%} off {against}. "
-        f"One depth for every pixel would be {constant_error(scenes):.1%} off."
+        f"One depth for every pixel would be {scenes.constant_error:.1%} off."
     )
 
 
 def _stop(record: Record) -> str | None:
     """Why the health check stopped the run, found by showing it the log again."""
+    if record.recipe is None:
+        return None
     health, step = Health(), 0
     try:
-        for entry in record.progress if record.recipe else ():
-            assert record.recipe
+        for entry in record.progress:
             health.examine(entry, int(entry["step"]) - step, record.recipe)
             step = int(entry["step"])
     except TrainingFailed as error:

@@ -140,7 +140,7 @@ def _picture_from(prepared: Prepared, real: Calibration) -> Picture:
 def _paths(prepared: Prepared) -> list[tuple[np.ndarray, Float[np.ndarray, "n 3"]]]:
     """The longest runs of clips in which each target is the last one's next frame, with where their cameras stood."""
     middle = prepared.frames // 2
-    earlier, later = prepared._motion[:, middle - 1 : middle + 1].double().numpy().swapaxes(0, 1)
+    earlier, later = prepared.motion[:, middle - 1 : middle + 1].double().numpy().swapaxes(0, 1)
     # Two such clips hold one rotation, there and back. Stretches pick their own keyframes, and only nearly meet.
     there_and_back = np.abs(earlier[1:, :3, :3] @ later[:-1, :3, :3] - np.eye(3)).max((1, 2)) < 1e-5
     gaps = np.diff(prepared.position)
