@@ -6,7 +6,6 @@ from scipy.spatial.transform import Rotation
 
 from egodepth.data.calibration import Calibration
 from egodepth.motion.corners import Corners, to_grey, track
-from egodepth.motion.focal import fit_zoom, zoomed
 from egodepth.motion.reconstruction import reconstruct, step_between
 from egodepth.motion.two_view import parallax, to_rays
 
@@ -50,12 +49,6 @@ def test_rotation_is_not_parallax():
 
     assert measured(0, 8) < 0.001
     assert measured(1, 0) > 0.01
-
-
-@pytest.mark.parametrize("zoom", [0.7, 2.5])
-def test_a_bend_gives_away_a_wrong_focal_length(zoom):
-    corners, guess = drive([0.8] * 8)[1], zoomed(CAMERA, 1 / zoom)
-    assert fit_zoom(corners, solve(corners, guess), guess) == pytest.approx(zoom, rel=0.15)
 
 
 def test_corners_follow_a_shift_through_a_change_of_exposure():

@@ -112,12 +112,12 @@ def test_a_bonnet_and_a_time_stamp_get_no_hints(street):
     assert error_of(clips, truth)[0] < 0.08
 
 
-def test_a_guessed_camera_is_announced_and_survives_a_bend(capsys):
+def test_an_unknown_camera_is_announced_and_survives_a_bend(capsys):
     street = Street((240, 160), frames=16, fov=40, turn=40)
     footage = film(street)
     footage.calibration = None
     prepared = prepare([footage], DEFAULT, street.size)
-    assert "--camera or --fov" in capsys.readouterr().err
+    assert "measured from its turns" in capsys.readouterr().err
     clips, truth = everything(prepared), street.clips(prepared.position)
     truth.hint.mul_(street.calibration.fx / prepared.cameras[0].fx)
     assert error_of(clips, truth)[0] < 0.06

@@ -45,10 +45,12 @@ def join(batches: list[Clips]) -> Clips:
     cameras = [each.camera for each in batches]
     poses = [each.source_from_target for each in batches if each.source_from_target is not None]
     hints = [each.hint for each in batches if each.hint is not None]
+    usable = [each.usable for each in batches if each.usable is not None]
     return Clips(
         torch.cat([each.frames for each in batches]),
         torch.cat([each.views for each in batches]),
         Camera(torch.cat([each.focal for each in cameras]), torch.cat([each.centre for each in cameras])),
         Rigid.from_matrix(torch.cat([each.matrix() for each in poses])) if poses else None,
         torch.cat(hints) if hints else None,
+        torch.cat(usable) if usable else None,
     )

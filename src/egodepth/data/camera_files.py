@@ -1,108 +1,123 @@
-"""A camera from the user: read, checked for the usual slips, and fitted to the footage."""
+"""Camera files as people have them. The format is recognised by content."""
 
 import json
-import math
+import re
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+import yaml
 from pydantic import ValidationError
 
+from egodepth.data import text
 from egodepth.data.calibration import Calibration, Size
+from egodepth.data.camera_checks import check_plausible, fit_camera, same_shape
+from egodepth.data.camera_opencv import MATRIX_KEYS, from_matrices, from_parts, plain_keys, size_or_error
+from egodepth.data.footage import Footage
+from egodepth.data.kitti import LEFT, CalibrationFile
 from egodepth.errors import UserError, unknown
 from egodepth.files import read_text
 
-FOV_RANGE = (10.0, 165.0)
-"""Degrees. Outside it, a pinhole is a slip or a poor model of the lens."""
-ASPECT_TOLERANCE = 0.04
-"""Resizing to a round size changes a picture's shape by this much. More means that it was cropped."""
 MAX_BYTES = 2**20
-EXAMPLE = '{"width": 1920, "height": 1080, "fx": 1400, "fy": 1400, "cx": 959.5, "cy": 539.5}'
+EXAMPLE = (
+    'A camera file looks like {"width": 1920, "height": 1080, "fx": 1400, "fy": 1400, "cx": 959.5, "cy": 539.5}, '
+    "or is OpenCV's YAML, ROS's camera_info, COLMAP's cameras.txt or KITTI's calibration."
+)
+COLMAP_MODELS = {
+    "SIMPLE_PINHOLE": (1, 0),
+    "PINHOLE": (2, 0),
+    "SIMPLE_RADIAL": (1, 1),
+    "RADIAL": (1, 2),
+    "OPENCV": (2, 4),
+    "FULL_OPENCV": (2, 8),
+    "SIMPLE_RADIAL_FISHEYE": (1, 1),
+    "RADIAL_FISHEYE": (1, 2),
+    "OPENCV_FISHEYE": (2, 4),
+}
+"""How many focal lengths and distortion factors each has."""
+SAME_FOCAL = 0.05
 
 
-def read_camera(path: Path) -> Calibration:
+def read_camera(path: Path, footage: Footage | None = None) -> Calibration:
+    """The file's camera for this footage, at its size; with none, its first camera."""
     if path.is_file() and path.stat().st_size > MAX_BYTES:
-        raise UserError(f"{path} is too large for a camera file. One looks like {EXAMPLE}.")
+        raise UserError(f"{path} is too large. {EXAMPLE}")
+    content = read_text(path)
     try:
-        fields = json.loads(read_text(path))
-    except (ValueError, RecursionError) as error:
-        raise UserError(f"{path} is not JSON ({error}). A camera file looks like {EXAMPLE}.") from error
+        if re.search(r"^\s*P(_rect_0)?[0-3]\s*:", content, re.MULTILINE | re.IGNORECASE):
+            cameras = _kitti(path, footage)
+        elif re.search(r"^\s*[0-9]+\s+[A-Za-z_]+\s+[0-9]", content, re.MULTILINE):
+            cameras = [_colmap(line, f"{path}, line {number}") for number, line in text.lines(path)]
+        else:
+            cameras = [_from_keys(_parse(content, path), path, None if footage is None else footage.size)]
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise UserError(f"{path}: {fault['loc'][0]}: {fault['msg']}. {EXAMPLE}") from error
+    for camera in cameras:
+        check_plausible(camera, str(path))
+    if footage is None:
+        return cameras[0]
+    alike = [camera for camera in cameras if same_shape(camera.size, footage.size)]
+    alike = [camera for camera in alike if camera.size == footage.size] or alike or cameras[:1]
+    # COLMAP often has a camera for each picture, all nearly the same.
+    fitted = sorted((fit_camera(each, footage.size, str(path), footage.path) for each in alike), key=lambda c: c.fx)
+    if fitted[-1].fx > (1 + SAME_FOCAL) * fitted[0].fx:
+        raise UserError(f"{path} has {len(fitted)} different cameras that fit {footage.path}. Keep only its own line.")
+    return fitted[len(fitted) // 2]
+
+
+def _parse(content: str, path: Path) -> dict[Any, Any]:
+    try:
+        if content.lstrip().startswith(("{", "[")):
+            fields = json.loads(content)
+        else:
+            # OpenCV's first line and its tags are not standard YAML. `rostopic echo` prints many documents.
+            fields = next(filter(None, yaml.safe_load_all(re.sub(r"%YAML.*|!!opencv-[a-z-]+", "", content))), None)
+    except (ValueError, RecursionError, yaml.YAMLError) as error:
+        raise UserError(f"{path} is neither JSON nor YAML ({' '.join(str(error).split())}). {EXAMPLE}") from error
     if not isinstance(fields, dict):
-        raise UserError(f"{path} does not hold one camera. A camera file looks like {EXAMPLE}.")
-    fields = {key.strip().lower(): value for key, value in fields.items()}
+        raise UserError(f"{path} does not hold one camera. {EXAMPLE}")
+    return fields
+
+
+def _from_keys(fields: dict[Any, Any], path: Path, size: Size | None) -> Calibration:
+    if plain_keys(fields).keys() & set(MATRIX_KEYS):
+        return from_matrices(plain_keys(fields), str(path), size)
+    fields = {str(key).strip().lower(): value for key, value in fields.items()}
     for key in fields:
         if key not in Calibration.model_fields:
             raise UserError(f"{path}: {unknown('key', key, Calibration.model_fields)}")
     distortion = fields.pop("distortion", None) or []
     if not isinstance(distortion, list) or len(distortion) not in (0, 4, 5):
         raise UserError(f'{path}: "distortion" must be [k1, k2, p1, p2, k3]. Write 0 for those that you do not have.')
-    try:
-        calibration = Calibration(**fields, distortion=(*distortion, 0, 0, 0, 0, 0)[:5])
-    except ValidationError as error:
-        fault = error.errors()[0]
-        raise UserError(f"{path}: {fault['loc'][0]}: {fault['msg']}. A camera file looks like {EXAMPLE}.") from error
-    check_plausible(calibration, str(path))
-    return calibration
+    camera = Calibration(**fields, distortion=(*distortion, 0, 0, 0, 0, 0)[:5])
+    if camera.fisheye and camera.distortion[4]:
+        raise UserError(f'{path}: a fisheye\'s "distortion" is [k1, k2, k3, k4]. Remove the fifth, or "fisheye".')
+    return camera
 
 
-def check_plausible(camera: Calibration, source: str) -> None:
-    if problem := _problem(camera):
-        raise UserError(f"The camera in {source} is implausible: {problem}")
+def _colmap(line: str, where: str) -> Calibration:
+    _, model, rest = [*line.split(maxsplit=2), "", ""][:3]
+    if model.upper() not in COLMAP_MODELS:
+        raise UserError(f"{where}: {unknown('camera model', model, COLMAP_MODELS)}")
+    (focals, factors), values = COLMAP_MODELS[model.upper()], text.numbers(rest, where)
+    if len(values) != 4 + focals + factors:
+        raise UserError(f"{where}: {model} needs a width, a height and {2 + focals + factors} numbers. Restore it.")
+    size, focal, centre, distortion = np.split(values, [2, 2 + focals, 4 + focals])
+    # COLMAP counts from the first pixel's corner, not from its centre.
+    matrix = np.array([[focal[0], 0, centre[0] - 0.5], [0, focal[-1], centre[1] - 0.5]])
+    return from_parts(size, matrix, distortion, where, fisheye="FISHEYE" in model.upper())
 
 
-def _problem(camera: Calibration) -> str | None:
-    (width, height), fx, fy, cx, cy = camera.size, camera.fx, camera.fy, camera.cx, camera.cy
-    if min(width, height, fx, fy) <= 0 or max(width, height) > 10**6:
-        return "width, height, fx and fy must be positive numbers of pixels."
-    if max(fx, fy) < 8 and max(abs(cx), abs(cy)) <= 1:
-        return (
-            "its values look normalised by the picture's size. In pixels they would be "
-            f"fx {fx * width:.1f}, fy {fy * height:.1f}, cx {cx * width:.1f}, cy {cy * height:.1f}."
-        )
-    fov = math.degrees(2 * math.atan(width / 2 / fx))
-    if not FOV_RANGE[0] <= fov <= FOV_RANGE[1]:
-        return (
-            f"fx {fx:g} gives a field of view of {fov:.0f} degrees. It must be in pixels; "
-            "if it is in millimetres, multiply it by the picture's width over the sensor's."
-        )
-    x, y = cx / width, cy / height
-    off_centre = max(abs(x - 0.5), abs(y - 0.5))
-    if off_centre > 0.12 and max(abs(cy / width - 0.5), abs(cx / height - 0.5)) < 0.06:
-        return f"its centre ({cx:g}, {cy:g}) fits a picture of {height}x{width}. The x and y axes are probably swapped."
-    if not (0 < x < 1 and 0 < y < 1) or (off_centre > 0.15 and abs(x / y - 1) < 0.12):
-        return (
-            f"its centre ({cx:g}, {cy:g}) is far from the middle of {width}x{height}. Count cx and cy in pixels from "
-            f"the top left corner, and give the size that was calibrated (about {2 * cx:.0f}x{2 * cy:.0f}?)."
-        )
-    if not 0.5 < fx / fy < 2:
-        return f"fx {fx:g} and fy {fy:g} are far apart. In pixels they are nearly equal; check both."
-    if max(map(abs, camera.distortion[2:4])) > 0.1:
-        return "p1 or p2 is very large. The order of the distortion is k1, k2, p1, p2, k3."
-    return None
-
-
-def fit_camera(camera: Calibration, size: Size, source: str, footage: Path) -> Calibration:
-    """The camera at the footage's size, if that is another size of the same picture."""
-
-    def same_shape(width: int, height: int) -> bool:
-        return abs(width / height * size[1] / size[0] - 1) <= ASPECT_TOLERANCE
-
-    if same_shape(*camera.size):
-        return camera.resized(size)
-    cure = (
-        "Width and height are probably swapped: describe the picture as it is shown, upright."
-        if same_shape(camera.height, camera.width)
-        else "The footage is probably cropped, or from another mode of the camera: give a camera file for it, or --fov."
-    )
-    raise UserError(
-        f"The camera in {source} is for {camera.width}x{camera.height}, "
-        f"which is no size of {footage} ({size[0]}x{size[1]}). {cure}"
-    )
-
-
-def camera_from_fov(size: Size, degrees: float) -> Calibration:
-    if not FOV_RANGE[0] <= degrees <= FOV_RANGE[1]:
-        radians = f" If that is radians, you meant {math.degrees(degrees):.0f}." if 0 < degrees < math.pi else ""
-        raise UserError(
-            f"--fov {degrees:g} is implausible. Give the horizontal field of view in degrees, "
-            f"from {FOV_RANGE[0]:g} to {FOV_RANGE[1]:g}.{radians}"
-        )
-    return Calibration.from_fov(size, degrees)
+def _kitti(path: Path, footage: Footage | None) -> list[Calibration]:
+    """The rectified and the raw camera that the footage's path names, or else the left colour camera."""
+    file, named = CalibrationFile(path), re.findall(r"image_0?([0-3])\b", "" if footage is None else str(footage.path))
+    index, where = named[-1] if named else LEFT, str(path)
+    if f"P{index}" in file:
+        size = np.array(size_or_error(None if footage is None else footage.size, where))
+        return [from_parts(size, file.array(f"P{index}", 3, 4), np.zeros(0), where)]
+    cameras = [from_parts(file.array(f"S_rect_0{index}", 2), file.array(f"P_rect_0{index}", 3, 4), np.zeros(0), where)]
+    if f"K_0{index}" in file:
+        size, matrix, distortion = file.array(f"S_0{index}", 2), file.array(f"K_0{index}", 3, 3), f"D_0{index}"
+        cameras.append(from_parts(size, matrix, file.array(distortion, 5), where))
+    return cameras

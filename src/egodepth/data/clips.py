@@ -23,6 +23,8 @@ class Clips:
     """Motion from geometry, of shape (b, n - 1), in the hints' scale."""
     hint: Float[Tensor, "b h w"] | None = None
     """The target's inverse depth from geometry; 0 where there is none."""
+    usable: Float[Tensor, "b h w"] | None = None
+    """1 where the frames show the scene, and 0 on what is fixed in the frame. None if nothing is."""
 
     def __len__(self) -> int:
         return len(self.frames)

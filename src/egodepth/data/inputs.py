@@ -7,7 +7,8 @@ from pathlib import Path, PurePath
 import numpy as np
 
 from egodepth.data import text
-from egodepth.data.camera_files import camera_from_fov, fit_camera, read_camera
+from egodepth.data.camera_checks import camera_from_fov
+from egodepth.data.camera_files import read_camera
 from egodepth.data.folders import walk
 from egodepth.data.footage import Footage
 from egodepth.data.images import IMAGE_SUFFIXES, Images, natural_order
@@ -113,10 +114,9 @@ def _without_repeats(footages: list[Footage]) -> list[Footage]:
 
 def _calibrate(footages: Sequence[Footage], selection: Selection) -> None:
     """What the user says comes before what the dataset says."""
-    camera = read_camera(selection.camera) if selection.camera else None
     for footage in footages:
-        if camera is not None:
-            footage.calibration = fit_camera(camera, footage.size, str(selection.camera), footage.path)
+        if selection.camera is not None:
+            footage.calibration = read_camera(selection.camera, footage)
         elif selection.fov is not None:
             footage.calibration = camera_from_fov(footage.size, selection.fov)
         elif isinstance(footage, KittiFrames):

@@ -9,7 +9,7 @@ from jaxtyping import Float
 
 from egodepth.data import text
 from egodepth.data.calibration import Calibration, Size
-from egodepth.data.camera_files import check_plausible, fit_camera
+from egodepth.data.camera_checks import check_plausible, fit_camera
 from egodepth.data.images import Images
 from egodepth.errors import UserError
 
@@ -26,8 +26,11 @@ class CalibrationFile:
         parts = ((number, *line.partition(":")) for number, line in text.lines(path))
         self._lines = {key.strip().lower(): (number, values.strip()) for number, key, _, values in parts}
 
+    def __contains__(self, key: str) -> bool:
+        return key.lower() in self._lines
+
     def array(self, key: str, *shape: int) -> Float[np.ndarray, "..."]:
-        if key.lower() not in self._lines:
+        if key not in self:
             raise UserError(f"{self.path} has no line {key}. Take the file from KITTI's calibration archive.")
         number, line = self._lines[key.lower()]
         values = np.array(text.numbers(line, f"{self.path}, line {number}"))

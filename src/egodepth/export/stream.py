@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from egodepth.data.calibration import Calibration
-from egodepth.data.camera_files import camera_from_fov, fit_camera
+from egodepth.data.camera_checks import camera_from_fov, fit_camera
 from egodepth.data.footage import Footage, Frame
 from egodepth.data.selection import Selection
 from egodepth.export.colour import Depth, Picture

@@ -96,9 +96,9 @@ class Slope(torch.autograd.Function):
         return factor * ctx.saved_tensors[0], None
 
 
-def gradient_error(image: Image, target: Image) -> Tensor:
+def gradient_error(image: Image, target: Image, usable: Map | None = None) -> Tensor:
     """LEGO's mean L1 between two images' forward differences, across plus down."""
-    residual = image - target
+    residual = image - target if usable is None else (image - target) * usable[:, None]
     return residual.diff(dim=3).abs().mean() + residual.diff(dim=2).abs().mean()
 
 

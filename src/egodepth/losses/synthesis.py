@@ -15,9 +15,15 @@ class Synthesis:
     """One frame and the sources that explain it. Work that does not depend on depth is done here, once."""
 
     def __init__(
-        self, settings: LossSettings, target: Image, sources: list[Image], camera: Camera, source_from_target: Rigid
+        self,
+        settings: LossSettings,
+        target: Image,
+        sources: list[Image],
+        camera: Camera,
+        source_from_target: Rigid,
+        usable: Map | None = None,
     ) -> None:
-        self.settings, self.target = settings, target
+        self.settings, self.target, self.usable = settings, target, usable
         self.warps = [
             Warp(source, camera, source_from_target[:, index], settings.outside) for index, source in enumerate(sources)
         ]
@@ -38,7 +44,7 @@ class Synthesis:
         warped = [warp(inverse_depth) for warp in self.warps]
         found = {}
         if self.settings.gradient:
-            found["gradient"] = torch.stack([gradient_error(image, self.target) for image in warped]).sum()
+            found["gradient"] = torch.stack([gradient_error(image, self.target, self.usable) for image in warped]).sum()
         if self.settings.photometric:
             results = [
                 self._photometric(
@@ -58,7 +64,10 @@ class Synthesis:
         best = reduce(torch.minimum, errors)
         unclaimed = torch.ones_like(best) if still is None else (still - best.detach()).relu_().sign_()
         kept = unclaimed.mean()
-        total = (best if still is None else torch.minimum(best, still)).mean()
+        least = best if still is None else torch.minimum(best, still)
+        if self.usable is not None:
+            least, unclaimed = least * self.usable, unclaimed * self.usable
+        total = least.mean()
         for image, difference, error, mask in zip(images, differences, errors, masks, strict=True):
             if image.requires_grad:
                 lost = (error.detach() - best.detach()).sign_().mul_(unclaimed)

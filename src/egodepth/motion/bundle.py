@@ -29,7 +29,7 @@ class Sightings:
     seen: Rays
 
     @staticmethod
-    def of(corners: Sequence[Corners], camera: Calibration) -> "Sightings":
+    def of(corners: Sequence[Corners], camera: Calibration, longest: int = LONGEST_TRACK) -> "Sightings":
         """From the corners of consecutive frames."""
         ids = np.concatenate([each.ids for each in corners])
         order = np.argsort(ids, kind="stable")
@@ -37,7 +37,7 @@ class Sightings:
         rays = to_rays(np.concatenate([each.pixels for each in corners])[order], camera)
         age = np.arange(len(ids)) - np.searchsorted(ids[order], ids[order])
         later = np.flatnonzero(age)
-        first = later - 1 - (age[later] - 1) % LONGEST_TRACK
+        first = later - 1 - (age[later] - 1) % longest
         by_pair = np.lexsort((frame[later], frame[first]))
         first, later = first[by_pair], later[by_pair]
         return Sightings(np.unique(first, return_inverse=True)[1], frame[first], frame[later], rays[first], rays[later])

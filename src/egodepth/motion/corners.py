@@ -86,13 +86,13 @@ def follow(before: Grey, after: Grey, corners: Corners) -> Corners:
     return Corners(corners.ids, there)[found & returned & inside & closed]
 
 
-def track(greys: Sequence[Grey], usable: Bool[np.ndarray, "h w"] | None = None) -> list[Corners]:
+def track(greys: Sequence[Grey]) -> list[Corners]:
     """The corners of each frame, with new ones added as old ones are lost."""
     details = [detail(grey) for grey in greys]
     seen: list[Corners] = []
     for index, picture in enumerate(details):
         kept = follow(details[index - 1], picture, seen[-1]) if seen else Corners.none()
-        seen.append(replenish(picture, kept, index * picture.size).on(usable))
+        seen.append(replenish(picture, kept, index * picture.size))
     return seen
 
 

@@ -3,11 +3,10 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 
 from egodepth.data.calibration import Calibration
+from egodepth.data.masks import Mask
 from egodepth.motion.corners import Corners, Grey, detail, follow, replenish
-from egodepth.motion.focal import ZOOMS
 from egodepth.motion.reconstruction import step_between
 from egodepth.motion.two_view import FEWEST_POINTS, Pose, parallax, to_rays
 
@@ -33,9 +32,8 @@ class KeyframePicker:
     """Takes frames in time order. `shots` are the runs of keyframes that no cut interrupts."""
 
     camera: Calibration
-    guessed: bool = False
-    """Whether the camera's focal length is a guess."""
     least_parallax: float = PARALLAX
+    usable: Mask | None = None
     shots: list[list[Keyframe]] = field(default_factory=list)
     progress: float = 0
     """The parallax since the last keyframe, as a share of what the next one needs."""
@@ -45,6 +43,7 @@ class KeyframePicker:
         """Whether the frame became a keyframe. With `replace_last`, one too near the last keyframe takes its place."""
         picture = detail(grey)
         corners = follow(self._previous[0], picture, self._previous[1]) if self._previous else Corners.none()
+        corners = corners.on(self.usable)
         shot = self.shots[-1] if self.shots else []
         step = None
         if shot and len(corners) >= max(FEWEST_POINTS, SURVIVORS * len(shot[-1].corners)):
@@ -63,7 +62,7 @@ class KeyframePicker:
             # A lone keyframe is of no use, and unrelated images would pile them up.
             self.shots = [each for each in self.shots if len(each) > 1] + [[]]
             corners = Corners.none()
-        corners = replenish(picture, corners, position * grey.size)
+        corners = replenish(picture, corners, position * grey.size).on(self.usable)
         self.shots[-1].append(Keyframe(position, grey, corners, step))
         self._previous, self.progress = (picture, corners), 0
         return True
@@ -72,17 +71,7 @@ class KeyframePicker:
         before, after = before.shared(after)
         if _moved(before, after).mean() < 0.6:
             return 0
-        first, second = to_rays(before.pixels, self.camera), to_rays(after.pixels, self.camera)
-        angle = parallax(first, second)
-        if not self.guessed or angle < self.least_parallax:
-            return angle
-
-        # Under the wrong focal length, a rotation looks like parallax.
-        def under(log_zoom: float) -> float:
-            zoom = np.exp(log_zoom)
-            return zoom * parallax(first * (1, 1, zoom), second * (1, 1, zoom))
-
-        return minimize_scalar(under, bounds=np.log(ZOOMS[[0, -1]]), options={"xatol": 0.01}).fun
+        return parallax(to_rays(before.pixels, self.camera), to_rays(after.pixels, self.camera))
 
 
 def _moved(before: Corners, after: Corners) -> np.ndarray:

@@ -32,13 +32,8 @@ def step_between(before: Corners, after: Corners, camera: Calibration) -> Pose |
 
 def reconstruct(corners: Sequence[Corners], steps: Sequence[Pose], camera: Calibration) -> Reconstruction:
     """Joins two or more frames, given `step_between` each and the next. They need parallax: see `keyframes`."""
-    return refine(corners, chain(corners, steps, camera), camera)
-
-
-def refine(corners: Sequence[Corners], camera_from_world: Poses, camera: Calibration) -> Reconstruction:
-    """The same, from a first guess at the poses."""
     sightings = Sightings.of(corners, camera)
-    bundle = adjust(sightings, camera_from_world, NOISE / camera.fx)
+    bundle = adjust(sightings, chain(corners, steps, camera), NOISE / camera.fx)
     fits = (bundle.error < 3 * NOISE / camera.fx) & (bundle.inverse_depth > 0)
     shown = [fits & ((sightings.home == index) | (sightings.frame == index)) for index in range(len(corners))]
     return Reconstruction(bundle.camera_from_world, [bundle.inverse_depth[each] for each in shown])

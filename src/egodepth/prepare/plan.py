@@ -1,12 +1,15 @@
 """Cuts footage into stretches, the unit of work and of caching, and orders them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 
 import numpy as np
 
-from egodepth.data.calibration import Calibration, Size, assumed_calibration
+from egodepth.data.calibration import Calibration, Size
 from egodepth.data.footage import Footage
+from egodepth.data.lens import Lens
+from egodepth.data.masks import Mask
+from egodepth.motion.glimpses import fit_area
 
 LENGTH = 36
 """Frames looked at in a stretch."""
@@ -15,12 +18,6 @@ MARGIN = 2
 RATE = 15
 """Frames a second that are enough to follow corners. Faster footage is thinned to about this."""
 WORKING_AREA = 640 * 192
-
-
-def fit_area(size: Size, area: float) -> Size:
-    """The size with this shape and about this area, but no larger."""
-    factor = min(1, (area / (size[0] * size[1])) ** 0.5)
-    return max(1, round(size[0] * factor)), max(1, round(size[1] * factor))
 
 
 @dataclass(frozen=True)
@@ -32,16 +29,22 @@ class Source:
     fingerprint: str
     calibration: Calibration
     stride: int
+    usable: Mask | None = field(compare=False)
+    """In the footage's own picture, at any size."""
 
     @staticmethod
-    def of(number: int, footage: Footage, faithful: bool) -> "Source":
+    def of(number: int, footage: Footage, usable: Mask | None, faithful: bool) -> "Source":
         stride = 1
         if not faithful and footage.listed is None and len(footage) > LENGTH:
             first, last = footage.read([0, 6], (32, 32))
             interval = (last.seconds - first.seconds) / 6
             stride = max(1, round(1 / (RATE * interval))) if interval > 1e-3 else 1
-        calibration = footage.calibration or assumed_calibration(footage.size)
-        return Source(number, footage, footage.fingerprint(), calibration, stride)
+        assert footage.calibration is not None
+        return Source(number, footage, footage.fingerprint(), footage.calibration, stride, usable)
+
+    def usable_at(self, size: Size) -> Mask | None:
+        """In the pinhole picture."""
+        return None if self.usable is None else Lens(self.calibration, size).undistort_mask(self.usable)
 
     @property
     def working_size(self) -> Size:

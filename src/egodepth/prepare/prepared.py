@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from jaxtyping import Int
+from jaxtyping import Float, Int
 
 from egodepth.data.calibration import Calibration, Size
 from egodepth.data.clips import Clips
 from egodepth.data.lens import Lens
+from egodepth.data.masks import Mask
 from egodepth.geometry import Camera, Rigid
 from egodepth.prepare.scale import chained_scales
 from egodepth.prepare.store import Store, Stored
@@ -29,10 +30,16 @@ class Prepared:
     frames: int
     cameras: tuple[Calibration, ...]
     """Each distinct camera, at its footage's own size."""
+    masks: tuple[Mask | None, ...]
+    """For each camera, what is fixed in the frame and left out, in the pinhole picture at `size`."""
     stretches: list[str]
     """`prepare(..., only=stretches)` gives these clips again."""
     stretch: Int[np.ndarray, " clips"]
     """Each clip's index into `stretches`. Like the following, an array with a value for each clip."""
+    camera: Int[np.ndarray, " clips"]
+    """Its index into `cameras`."""
+    motion: Float[torch.Tensor, "clips sources 4 4"]
+    """`source_from_target`."""
     footage: Int[np.ndarray, " clips"]
     position: Int[np.ndarray, " clips"]
     """Of the target, in its footage."""
@@ -65,10 +72,16 @@ class Prepared:
         poses, offsets = column("camera_from_world"), np.delete(np.arange(frames) - frames // 2, frames // 2)
         motion = poses[target[:, None] + offsets] @ np.linalg.inv(poses[target])[:, None]
         motion[..., :3, 3] *= (column("scale")[target] * factor)[:, None, None]
-        self._motion, self._hint_factor = torch.from_numpy(motion).float(), torch.from_numpy(1 / factor).float()
+        self.motion, self._hint_factor = torch.from_numpy(motion).float(), torch.from_numpy(1 / factor).float()
         pinholes = {each: Lens(each, self.size).pinhole for each in self.cameras}
         table = [[(p.fx, p.fy), (p.cx, p.cy)] for p in map(pinholes.__getitem__, calibrations)]
         self._intrinsics = torch.tensor(table)[self.stretch]
+
+        self.camera = np.array([self.cameras.index(each) for each in calibrations])[self.stretch]
+        sources = {each.stretch.source.number: each.stretch.source for each in stored}
+        self._usable = {number: source.usable_at(self.size) for number, source in sources.items()}
+        masked = {sources[number].calibration: ~mask for number, mask in self._usable.items() if mask is not None}
+        self.masks = tuple(masked.get(camera) for camera in self.cameras)
 
     def __len__(self) -> int:
         return len(self._row)
@@ -100,9 +113,15 @@ class Prepared:
 
         images = moved(pixels).float().div_(255)
         camera = Camera(*moved(self._intrinsics[chosen]).unbind(1))
+        usable = None
+        if any(mask is not None for mask in self.masks):
+            masks = [self._usable[number] for number in self.footage[chosen.numpy()]]
+            usable = moved(
+                torch.from_numpy(np.array([np.ones(shape, bool) if m is None else m for m in masks]))
+            ).float()
         if not posed:
-            return Clips(images, images, camera)
+            return Clips(images, images, camera, usable=usable)
         middle = self.frames // 2
-        motion = Rigid.from_matrix(moved(self._motion[chosen, middle - half : middle + half])) if half else None
+        motion = Rigid.from_matrix(moved(self.motion[chosen, middle - half : middle + half])) if half else None
         hint = moved(hints).float().mul_(moved(self._hint_factor[chosen, None, None]))
-        return Clips(images, images, camera, motion, hint)
+        return Clips(images, images, camera, motion, hint, usable)

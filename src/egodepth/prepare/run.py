@@ -15,7 +15,10 @@ from threadpoolctl import threadpool_limits
 from egodepth.data.cache import Cache
 from egodepth.data.calibration import Size
 from egodepth.data.footage import Footage
+from egodepth.data.masks import Mask, read_mask
 from egodepth.errors import UserError
+from egodepth.motion.cameras import calibrate
+from egodepth.motion.inspection import Inspection, by_camera
 from egodepth.prepare.plan import Source, Stretch, spread, stretches_of
 from egodepth.prepare.prepared import Prepared, target_rows
 from egodepth.prepare.settings import PrepareSettings
@@ -45,8 +48,10 @@ def prepare(
             shape = "x".join(map(str, footage.size))
             raise UserError(f"{footage.path} is only {shape} pixels. Use frames at least {SMALLEST_SIDE} on each side.")
     with _workers() as (pool, workers):
-        sources = list(pool.map(Source.of, count(), footages, repeat(settings.faithful)))
-        _announce_guesses(sources)
+        cameras = by_camera(footages)
+        masks = pool.map(_inspect, cameras, repeat(store))
+        usable = {footage: mask for camera, mask in zip(cameras, masks, strict=True) for footage in camera}
+        sources = list(pool.map(Source.of, count(), footages, map(usable.get, footages), repeat(settings.faithful)))
         plan = [stretch for source in sources for stretch in stretches_of(source)]
         if only is not None:
             names = set(only)
@@ -106,14 +111,16 @@ def _workers() -> Iterator[tuple[ThreadPoolExecutor, int]]:
         cv2.setNumThreads(before)
 
 
-def _announce_guesses(sources: list[Source]) -> None:
-    guessed = {source.calibration: source.footage for source in sources[::-1] if source.footage.calibration is None}
-    for camera, footage in guessed.items():
-        degrees = math.degrees(2 * math.atan(camera.width / 2 / camera.fx))
-        notice(
-            f"The camera of {footage.path} is unknown: assuming a field of view of {degrees:.0f} degrees. "
-            "Give --camera or --fov for truer depth."
-        )
+def _inspect(footages: list[Footage], store: Store) -> Mask | None:
+    """Calibrates one camera's footages if need be, and returns their usable pixels."""
+    inspection, usable = Inspection(footages, store.cache), None
+    if store.settings.mask:
+        usable = read_mask(store.settings.mask, footages[0])
+    elif not store.settings.faithful and (usable := inspection.usable()) is not None:
+        share = f"{max(0.01, 1 - usable.mean()):.0%} of the picture of {footages[0].path}"
+        notice(f"Leaving out {share}, which is fixed in the frame. The report shows it, and --mask overrides it.")
+    calibrate(footages, inspection, usable)
+    return usable
 
 
 def _nothing_to_learn(footages: Sequence[Footage], frames: int) -> UserError:

@@ -10,11 +10,12 @@ from jaxtyping import Float
 from egodepth.data.cache import Arrays, Cache, Entry, key_of
 from egodepth.data.calibration import Size
 from egodepth.data.lens import Lens
+from egodepth.motion.inspection import digest
 from egodepth.prepare.plan import Stretch
 from egodepth.prepare.settings import PrepareSettings
 from egodepth.prepare.survey import COLUMNS, Pictures, Survey, adjacent_frames, survey
 
-FORMAT = 4
+FORMAT = 6
 """Raise it with any change to what `prepare` or `motion` computes, so that older entries are not used."""
 
 
@@ -56,8 +57,8 @@ class Store:
 
     def _key(self, stretch: Stretch, *more: object) -> str:
         source = stretch.source
-        camera = source.calibration.model_dump(), source.footage.calibration is None
-        settings = self.settings.model_dump(exclude={"cache_gb"})
+        camera = source.calibration.model_dump(), digest(source.usable)
+        settings = self.settings.model_dump(exclude={"cache_gb", "mask"})
         span = stretch.start, stretch.stop, source.stride, stretch.listed
         return key_of(FORMAT, source.fingerprint, camera, settings, span, more)
 
@@ -79,9 +80,12 @@ class Store:
             arrays["frames"][row] = lens.undistort(pictures.pop(position)).transpose(2, 0, 1)
         if surveyed is not None:
             arrays["hint"] = np.empty((len(positions), *shape), np.float16)
+            usable = stretch.source.usable_at(self.size)
             with surveyed.open() as file:
                 for row, hint in enumerate(file.get_tensor("hint")):
                     arrays["hint"][row] = resize_hint(hint.astype(np.float32), self.size)
+            if usable is not None:
+                arrays["hint"] *= usable
         return arrays
 
 

@@ -9,13 +9,13 @@ from jaxtyping import Bool, Float, Int, UInt8
 from egodepth.data.calibration import Size
 from egodepth.data.lens import Lens
 from egodepth.motion.corners import to_grey
-from egodepth.motion.focal import fit_zoom, zoomed, zoomed_poses
+from egodepth.motion.glimpses import fit_area
 from egodepth.motion.hints import make_hints
 from egodepth.motion.keyframes import Keyframe, KeyframePicker
-from egodepth.motion.reconstruction import reconstruct, refine
+from egodepth.motion.reconstruction import reconstruct
 from egodepth.motion.two_view import FEWEST_POINTS
 from egodepth.motion.views import Views
-from egodepth.prepare.plan import LENGTH, MARGIN, Stretch, fit_area
+from egodepth.prepare.plan import LENGTH, MARGIN, Stretch
 
 Pictures = dict[int, UInt8[np.ndarray, "h w 3"]]
 
@@ -57,7 +57,7 @@ def survey(stretch: Stretch, parallax: float, read_size: Size, pictures: Picture
     """A `Survey`'s columns and the keyframes' `hint`. Leaves the keyframes in `pictures`, to spare decoding again."""
     source = stretch.source
     lens = Lens(source.calibration, source.working_size)
-    picker = KeyframePicker(lens.pinhole, source.footage.calibration is None, parallax)
+    picker = KeyframePicker(lens.pinhole, parallax, source.usable_at(lens.size))
     stop = _pick_keyframes(stretch, picker, lens, read_size, pictures)
     small = fit_area(lens.size, HINT_AREA)
     parts = [vars(Survey.unposed([], [])) | {"hint": np.empty((0, small[1], small[0]), np.float16)}]
@@ -99,20 +99,16 @@ def _geometry(shot: list[Keyframe], colours: list[np.ndarray], picker: KeyframeP
     """The columns that geometry fills, or None if no rigid scene explains the shot."""
     corners, camera = [keyframe.corners for keyframe in shot], picker.camera
     scene = reconstruct(corners, [keyframe.step for keyframe in shot if keyframe.step is not None], camera)
-    zoom = fit_zoom(corners, scene.camera_from_world, camera) if picker.guessed else 1
-    if zoom != 1:
-        camera = zoomed(camera, zoom)
-        scene = refine(corners, zoomed_poses(scene.camera_from_world, zoom), camera)
     pooled = np.concatenate(scene.inverse_depths)
     if len(pooled) < FEWEST_POINTS * len(shot):
         return None
     height, width = colours[0].shape[:2]
     views = Views.of([keyframe.grey for keyframe in shot], camera.resized((width, height)), scene.camera_from_world)
     hints = make_hints(
-        views, colours, [each if len(each) >= FEWEST_POINTS else pooled for each in scene.inverse_depths], zoom
+        views, colours, [each if len(each) >= FEWEST_POINTS else pooled for each in scene.inverse_depths]
     )
     return {
-        "camera_from_world": zoomed_poses(scene.camera_from_world, 1 / zoom),
+        "camera_from_world": scene.camera_from_world,
         "scale": hints.scale,
         "grounded": np.full(len(shot), hints.grounded),
         "hinted": np.array([hint.any() for hint in hints.inverse_depth]),

@@ -90,6 +90,8 @@ def _pack(clips: Clips) -> dict[str, Tensor]:
         rows["motion"] = clips.source_from_target.matrix()
     if clips.hint is not None:
         rows["hint"] = clips.hint.half()
+    if clips.usable is not None:
+        rows["usable"] = clips.usable.byte()
     return rows
 
 
@@ -100,4 +102,5 @@ def _unpack(rows: dict[str, Tensor]) -> Clips:
         camera=Camera(rows["focal"], rows["centre"]),
         source_from_target=Rigid.from_matrix(rows["motion"]) if "motion" in rows else None,
         hint=rows["hint"].float() if "hint" in rows else None,
+        usable=rows["usable"].float() if "usable" in rows else None,
     )

@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from egodepth.data.camera_files import camera_from_fov, read_camera
+from egodepth.data.camera_checks import camera_from_fov
+from egodepth.data.camera_files import read_camera
 from egodepth.errors import UserError
 from egodepth.export.onnx_file import require_extra, write_onnx
 from egodepth.export.targets import check_targets

@@ -21,7 +21,8 @@ def _moved(clips: Clips, move: Callable[[Tensor], Tensor], hint: Tensor | None, 
     if poses is not None:
         change = axes[:, None]
         poses = Rigid(change @ poses.rotation @ change.mT, (change @ poses.translation[..., None])[..., 0])
-    return Clips(frames, frames if clips.views is clips.frames else move(clips.views), camera, poses, hint)
+    usable = None if clips.usable is None else (move(clips.usable[:, None, None])[:, 0, 0] > 0.99).to(clips.usable)
+    return Clips(frames, frames if clips.views is clips.frames else move(clips.views), camera, poses, hint, usable)
 
 
 def _size(clips: Clips) -> Float[Tensor, "2"]:
