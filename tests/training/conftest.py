@@ -19,6 +19,7 @@ def quick(drive):
 
     def arguments(run, *more):
         small = ["--fov", 80, "--preset", "lite", "--size", "96x32", "--batch", 2, "--set", "networks.pretrained=false"]
+        small += ["--set", "report=false"]
         return [str(word) for word in ("train", drive, "-o", run, *small, *more)]
 
     return arguments

@@ -9,6 +9,7 @@ from egodepth.geometry import Rigid
 
 OUTLIER = 0.5
 """The error in log depth at which a pixel pulls half as hard as under L1."""
+SLOPE_STRIDES = (2, 6)
 USUAL_STEP, USUAL_TURN = 0.1, 0.03
 """A clip's usual translation, in the hints' unit, and rotation, in radians."""
 
@@ -24,6 +25,19 @@ def log_depth_error(inverse_depths: list[Float[Tensor, "b rows columns"]], known
         total, share = (full if size == known.shape[1:] else F.interpolate(full, size, mode="area")).unbind(1)
         error = (inverse_depth.log() - total / share.clamp(min=1e-6)).abs()
         errors.append(OUTLIER * (torch.log1p(error / OUTLIER) * share).sum() / share.sum().clamp(min=1e-6))
+    return torch.stack(errors).mean()
+
+
+def log_slope_error(inverse_depth: Float[Tensor, "b h w"], known: Float[Tensor, "b h w"]) -> Tensor:
+    """The error in differences of log inverse depth between nearby known pixels. It teaches shapes and edges."""
+    errors = []
+    for stride in SLOPE_STRIDES:
+        ours, theirs = inverse_depth[:, ::stride, ::stride], known.detach()[:, ::stride, ::stride]
+        present = theirs > 0
+        error = (ours / torch.where(present, theirs, 1)).log()
+        down = error.diff(dim=1).abs() * (present[:, 1:] & present[:, :-1])
+        across = error.diff(dim=2).abs() * (present[:, :, 1:] & present[:, :, :-1])
+        errors.append((down.sum() + across.sum()) / present.sum().clamp(min=1))
     return torch.stack(errors).mean()
 
 

@@ -16,6 +16,7 @@ class LossSettings(Settings):
     smoothness: NonNegativeFloat = 1e-3
     normal_smoothness: NonNegativeFloat = 0.0
     hint: NonNegativeFloat = 0.0
+    hint_slope: NonNegativeFloat = 0.0
     pose_hint: NonNegativeFloat = 0.0
     consistency: NonNegativeFloat = 0.0
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from egodepth.data.clips import Clips
 from egodepth.geometry import Camera, Rigid
 from egodepth.geometry.normals import depth_to_normals, normals_to_depth
-from egodepth.losses.hints import log_depth_error, pose_error
+from egodepth.losses.hints import log_depth_error, log_slope_error, pose_error
 from egodepth.losses.settings import LossSettings
 from egodepth.losses.smoothness import edge_aware, edge_weights, normalised, second_order
 from egodepth.losses.synthesis import Synthesis
@@ -46,6 +46,8 @@ def objective(settings: LossSettings, clips: Clips, prediction: Prediction) -> L
     statistics = {"automask_kept": terms.pop("kept")} if "kept" in terms else {}
     if settings.hint and clips.hint is not None:
         terms["hint"] = log_depth_error(targets, clips.hint)
+    if settings.hint_slope and clips.hint is not None:
+        terms["hint_slope"] = log_slope_error(targets[0], clips.hint)
     if settings.consistency and prediction.reference is not None:
         terms["consistency"] = log_depth_error(targets, prediction.reference)
     if settings.pose_hint and prediction.motion is not None and clips.source_from_target is not None:
@@ -61,7 +63,7 @@ def _over_scales(settings: LossSettings, clips: Clips, prediction: Prediction) -
     masks = motion.explainability if motion is not None and settings.explainability else None
     # Dividing by the mean would give each image a scale of its own, against these.
     anchored = motion is None or settings.hint or settings.pose_hint or settings.consistency
-    full = _Level(settings, frames, clips.camera, poses)
+    full = _Level(settings, frames, clips.camera, poses, clips.usable)
     found = defaultdict(list)
     for scale, maps in enumerate(prediction.inverse_depths[: settings.scales]):
         if not settings.both_directions:
@@ -96,8 +98,10 @@ def _over_scales(settings: LossSettings, clips: Clips, prediction: Prediction) -
 class _Level:
     """The clips at one size. What several scales share is computed when it is first needed, and kept."""
 
-    def __init__(self, settings: LossSettings, frames: Tensor, camera: Camera, poses: Rigid | None) -> None:
-        self.settings, self.frames, self.camera, self.poses = settings, frames, camera, poses
+    def __init__(
+        self, settings: LossSettings, frames: Tensor, camera: Camera, poses: Rigid | None, usable: Tensor | None
+    ) -> None:
+        self.settings, self.frames, self.camera, self.poses, self.usable = settings, frames, camera, poses, usable
         self.size, self.middle = frames.shape[3:], frames.shape[1] // 2
         self.syntheses: list[tuple[int, Synthesis]] = []
         self.resizing: _Level | None = None
@@ -110,7 +114,8 @@ class _Level:
             frames = frames[:, self.middle, None]
         frames = F.interpolate(frames.flatten(0, 1), (rows, columns), mode="area").unflatten(0, frames.shape[:2])
         camera = self.camera.scaled(columns / self.size[1], rows / self.size[0])
-        return _Level(self.settings, frames, camera, self.poses)
+        usable = None if self.usable is None else -F.adaptive_max_pool2d(-self.usable, (rows, columns))
+        return _Level(self.settings, frames, camera, self.poses, usable)
 
     def fit(self, maps: Float[Tensor, "b m rows columns"]) -> Float[Tensor, "b m h w"]:
         """Bilinear resizing, as two matrix products: their way back is several times faster than `interpolate`'s."""
@@ -145,9 +150,11 @@ class _Level:
         frames = list(self.frames.unbind(1))
         target = frames.pop(self.middle)
         if not self.syntheses:
-            self.syntheses.append((0, Synthesis(self.settings, target, frames, self.camera, self.poses)))
+            self.syntheses.append((0, Synthesis(self.settings, target, frames, self.camera, self.poses, self.usable)))
             for index, source in enumerate(frames if self.settings.both_directions else []):
-                back = Synthesis(self.settings, source, [target], self.camera, self.poses[:, index, None].inverse())
+                back = Synthesis(
+                    self.settings, source, [target], self.camera, self.poses[:, index, None].inverse(), self.usable
+                )
                 self.syntheses.append((index + (index >= self.middle), back))
         yield from self.syntheses[0][1](maps[:, maps.shape[1] // 2], explained).items()
         for position, back in self.syntheses[1:]:

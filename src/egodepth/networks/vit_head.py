@@ -6,10 +6,15 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from egodepth.geometry import Camera
+from egodepth.networks.layers import Head
+
+DETAIL = 8
+"""Outputs along each side of a token."""
+LOG_LIMIT = 7.0
 
 
 class TokenHead(nn.Module):
-    """Decides depth on the token grid, then refines it at four times that, where the picture shows the edges."""
+    """Decides depth on twice the token grid, then lets the picture say where each step in depth lies."""
 
     def __init__(self, channels: int, width: int, dropout: float) -> None:
         super().__init__()
@@ -20,31 +25,46 @@ class TokenHead(nn.Module):
             nn.Sequential(nn.GELU(), nn.Conv2d(width, width, 3, 1, step, step), nn.GELU(), nn.Conv2d(width, width, 1))
             for step in (1, 2, 1)
         )
-        self.spread = nn.Conv2d(width, 4 * 32, 1)
-        self.middle = nn.Conv2d(32, 16, 3, padding=1)
-        self.edges = nn.Conv2d(3, 16, 4, 2, 1)
-        self.fine = nn.Conv2d(32, 16, 3, padding=1)
-        self.coarse_out = nn.Linear(width, 1)
-        self.fine_out = nn.Linear(16, 4)
+        self.fine_edges, self.middle_edges = nn.Conv2d(3, 16, 4, 2, 1), nn.Conv2d(16, 32, 4, 2, 1)
+        self.to_middle, self.middle = _doubling(nn.Conv2d(width, 4 * 32, 1)), nn.Conv2d(64, 32, 3, padding=1)
+        self.to_fine, self.fine = _doubling(nn.Conv2d(32, 4 * 16, 1)), nn.Conv2d(32, 16, 3, padding=1)
+        self.coarse_out, self.middle_out = Head(width, 1, 1), Head(32, 1, 1)
+        self.fine_out = _doubling(nn.Conv2d(16, 4, 1))
 
     def forward(
         self, tokens: Float[Tensor, "b c rows columns"], images: Float[Tensor, "b 3 h w"], camera: Camera
     ) -> Float[Tensor, "b h w"]:
         (rows, columns), (height, width) = tokens.shape[2:], images.shape[2:]
-        x = self.project(self.dropout(tokens)) + self.place(_place(camera, (height, width), (rows, columns)))
+        coarse = self.project(self.dropout(tokens)) + self.place(_place(camera, (height, width), (rows, columns)))
         for block in self.blocks:
-            x = x + block(x)
-        y = self.middle(F.relu(F.pixel_shuffle(self.spread(x), 2)))
-        picture = F.interpolate(images, (8 * rows, 8 * columns), mode="bilinear") * 4 - 2
-        y = torch.cat([F.interpolate(y, scale_factor=2, mode="bilinear"), self.edges(picture)], 1)
-        y = F.relu(self.fine(F.relu(y)))
-        with torch.autocast(images.device.type, enabled=False):  # bfloat16 would cut depth into visible steps
-            coarse, fine = (
-                F.linear(z.permute(0, 2, 3, 1).float(), out.weight.float(), out.bias.float()).permute(0, 3, 1, 2)
-                for z, out in ((x, self.coarse_out), (y, self.fine_out))
-            )
-            log = F.interpolate(coarse, scale_factor=8, mode="bilinear") + F.pixel_shuffle(fine, 2)
-            return F.interpolate(log.clamp(-8, 8).exp(), (height, width), mode="bilinear")[:, 0]
+            coarse = coarse + block(coarse)
+        edges = self.fine_edges(_contrast(images, (DETAIL * rows, DETAIL * columns))).relu()
+        middle = self.middle(torch.cat([self.to_middle(coarse), self.middle_edges(edges)], 1).relu()).relu()
+        fine = self.fine(torch.cat([self.to_fine(middle).relu(), edges], 1)).relu()
+
+        log = _enlarged(self.coarse_out(coarse), 2) + self.middle_out(middle)
+        # A correction in units of the nearby range of depth sharpens steps, and leaves flat surfaces free of texture.
+        step = F.max_pool2d(log, 3, 1, 1) + F.max_pool2d(-log, 3, 1, 1)
+        log = _enlarged(log, DETAIL // 2) + _enlarged(step.detach(), DETAIL // 2) * self.fine_out(fine).float()
+        return F.interpolate(log.clamp(-LOG_LIMIT, LOG_LIMIT).exp(), (height, width), mode="bilinear")[:, 0]
+
+
+def _doubling(conv: nn.Conv2d) -> nn.Sequential:
+    """Twice the size, from four outputs a pixel. They start equal, or depth would start as a chequerboard."""
+    with torch.no_grad():
+        for parameter in conv.parameters():
+            parameter.copy_(parameter[::4].repeat_interleave(4, 0))
+    return nn.Sequential(conv, nn.PixelShuffle(2))
+
+
+def _enlarged(maps: Tensor, factor: int) -> Tensor:
+    return F.interpolate(maps, scale_factor=factor, mode="bilinear")
+
+
+def _contrast(images: Float[Tensor, "b 3 h w"], size: tuple[int, int]) -> Float[Tensor, "b 3 rows columns"]:
+    """Log brightness over that of the surroundings, so that an edge looks the same in shade and in sun."""
+    log = (F.interpolate(images, size, mode="bilinear") + 0.05).log()
+    return 3 * (log - _enlarged(F.avg_pool2d(log, DETAIL), DETAIL))
 
 
 def _place(camera: Camera, size: tuple[int, int], grid: tuple[int, int]) -> Float[Tensor, "b 4 rows columns"]:

@@ -16,11 +16,13 @@ from torch import Tensor
 from egodepth.evaluation.depth import Sample, evaluate
 from egodepth.export.colour import preview
 from egodepth.model import Model, ModelCard
+from egodepth.model.card import Units
 from egodepth.prepare import Prepared
 from egodepth.progress import bar, notice
 from egodepth.training.checkpoint import Checkpoint, save_checkpoint
 from egodepth.training.clock import Clock
 from egodepth.training.health import Health
+from egodepth.training.metres import Ruler
 from egodepth.training.pictures import target_picture
 from egodepth.training.run import Run
 from egodepth.training.trainer import Trainer
@@ -35,6 +37,7 @@ PREVIEWS = 4
 class Fit:
     trainer: Trainer
     prepared: Prepared
+    ruler: Ruler
     run: Run
     clock: Clock
     footage: dict[str, Any]
@@ -44,6 +47,7 @@ class Fit:
     speed: float | None = None
     """Samples a second in the steady state, loading included."""
     scores: dict[str, float] | None = None
+    units: Units = "relative"
 
     def restore(self, checkpoint: Checkpoint) -> None:
         self.trainer.networks.load_state_dict(checkpoint.tensors["networks"])
@@ -85,6 +89,8 @@ class Fit:
         trainer, recipe = self.trainer, self.trainer.recipe
         card = ModelCard(networks=recipe.networks, size=recipe.size, cameras=tuple(self.prepared.cameras))
         model = Model(trainer.networks, card)
+        model.card = self.ruler.measure(model)
+        self.units = model.units
         if self.validation:
             self.scores = evaluate(model.depth, self.validation)
             self.run.record({"step": self.clock.step, "validation": self.scores})

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,17 +19,21 @@ from egodepth.prepare import prepare
 from egodepth.progress import notice
 from egodepth.training.checkpoint import load_checkpoint
 from egodepth.training.clock import Clock
+from egodepth.training.exhibits import save_exhibits
 from egodepth.training.fit import Fit
+from egodepth.training.metres import check_metres, make_ruler
 from egodepth.training.recipe import Recipe
-from egodepth.training.resolve import Situation, merge, resolve, validate
+from egodepth.training.resolve import Situation, continuing, merge, resolve, validate
 from egodepth.training.run import Run, read_recipe
+from egodepth.training.tensorboard import mirrored_log, require_tensorboard
 from egodepth.training.trainer import Trainer, fresh_networks
 
 SPEEDS = {"cuda": 30, "mps": 5}
 """A rough multiple of two cores, for a preset to choose its tier by."""
 COMPILE_SECONDS = 1800
 """A run that learns for this long repays compiling."""
-SAVING_SECONDS = 2
+SAVING_SECONDS = 4
+"""Kept back for the last checkpoint and the report."""
 
 
 @dataclass(frozen=True)
@@ -49,13 +54,15 @@ def plan(
     if resume and run.recipe.exists():
         stored = read_recipe(run.recipe)
         before, recipe = validate(stored), validate(merge(stored, wishes))
-        free = {"checkpoint_seconds", "health", "compile"}
+        free = {"checkpoint_seconds", "health", "compile", "report", "tensorboard"}
         if changed := [name for name, value in recipe if name not in free and value != getattr(before, name)]:
             raise UserError(
                 f"{run.folder} was started with another {', '.join(changed)}. Resume it with the settings in "
                 f"{run.recipe.name}, or start again with --overwrite."
             )
         return recipe
+    if wishes.get("init"):
+        wishes = continuing(wishes, load(str(wishes["init"]), "cpu").card.networks)
     frames = sum(len(footage if footage.listed is None else footage.listed) for footage in footages)
     speed = SPEEDS.get(device.type, max(1, torch.get_num_threads() / 2) ** 0.7)
     return resolve(wishes, Situation(frames, max(footages, key=len).size, speed))
@@ -72,6 +79,9 @@ def train_run(
     validation: Sequence[Sample] = (),
 ) -> Outcome:
     """`started` is when the command began, by `time.monotonic`. An earlier run is cleared only if all input is good."""
+    check_metres(recipe.metres, footages, recipe.prepare.faithful)
+    if recipe.tensorboard:
+        require_tensorboard()
     checkpoint = load_checkpoint(run.checkpoints) if resume else None
     identity = [
         [footage.fingerprint(), footage.listed and list(footage.listed), _camera(footage)] for footage in footages
@@ -94,23 +104,26 @@ def train_run(
         seconds=seconds * recipe.prepare_share if seconds and not checkpoint else None,
         only=checkpoint.state["footage"]["stretches"] if checkpoint else None,
     )
+    ruler = make_ruler(recipe.metres, footages, prepared)
     trainer = Trainer(recipe, networks, prepared, schedule, device)
     clock = Clock(**checkpoint.state["clock"]) if checkpoint else _new_clock(recipe, trainer.epoch_size, started)
     if recipe.compile is True or (recipe.compile == "auto" and _is_long(recipe, clock)):
         trainer.compile()
 
-    fit = Fit(trainer, prepared, run, clock, {"identity": identity, "stretches": prepared.stretches}, validation)
+    fit = Fit(trainer, prepared, ruler, run, clock, {"identity": identity, "stretches": prepared.stretches}, validation)
     if checkpoint:
         notice(f"Resuming {run.folder} at step {clock.step}.")
         fit.restore(checkpoint)
     else:
         run.start(recipe)
         schedule.save(run.schedule)
+        save_exhibits(run, prepared, footages)
     budget = f"{clock.steps_allowed} steps" if clock.steps_allowed else f"{clock.seconds_allowed:.0f} s"
     notice(f"Training {recipe.preset} on {trainer.epoch_size} clips at {'x'.join(map(str, recipe.size))} for {budget}.")
-    fit.learn()
+    with mirrored_log(run) if recipe.tensorboard else nullcontext():
+        fit.learn()
     samples = clock.step * recipe.batch
-    return Outcome(str(run.folder), clock.step, samples, fit.speed, "relative", list(prepared.cameras), fit.scores)
+    return Outcome(str(run.folder), clock.step, samples, fit.speed, fit.units, list(prepared.cameras), fit.scores)
 
 
 def _camera(footage: Footage) -> Any:

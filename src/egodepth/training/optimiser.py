@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from egodepth.training.muon import muon_step, suits_muon
 from egodepth.training.recipe import OptimiserSettings
 
 
@@ -16,9 +17,15 @@ class Optimiser:
     def __init__(self, networks: nn.Module, settings: OptimiserSettings) -> None:
         self.settings = settings
         self.parameters = {name: value for name, value in networks.named_parameters() if value.requires_grad}
+        self.momenta = {
+            name: torch.zeros_like(parameter)
+            for name, parameter in self.parameters.items()
+            if settings.muon and suits_muon(parameter) and ".encoder." not in name
+        }
         groups: dict[tuple[bool, bool], list[Tensor]] = {}
         for name, parameter in self.parameters.items():
-            groups.setdefault((name.startswith("depth.encoder."), parameter.ndim > 1), []).append(parameter)
+            if name not in self.momenta:
+                groups.setdefault((name.startswith("depth.encoder."), parameter.ndim > 1), []).append(parameter)
         self.adam = torch.optim.AdamW(
             [
                 {
@@ -35,7 +42,8 @@ class Optimiser:
 
     def begin(self) -> None:
         """Call before the forward pass, which already moves the batch norms' statistics."""
-        self.adam.zero_grad()
+        for parameter in self.parameters.values():
+            parameter.grad = None
         self._before = [buffer.clone() for buffer in self.statistics]
 
     def step(self, loss: Tensor, fraction: float) -> Tensor:
@@ -43,10 +51,16 @@ class Optimiser:
         loss.backward()
         norm = nn.utils.get_total_norm([p.grad for p in self.parameters.values() if p.grad is not None])
         finite = (norm + loss.detach()).isfinite()
+        factor = rate_factor(self.settings, fraction)
+        excess = (norm / self.settings.clip).clamp(min=1) if self.settings.clip else torch.ones_like(norm)
+        for name, momentum in self.momenta.items():
+            if (gradient := self.parameters[name].grad) is not None:
+                rate, decay = self.settings.rate * factor, self.settings.weight_decay
+                muon_step(self.parameters[name], gradient / excess, momentum, rate, decay, finite)
         for group in self.adam.param_groups:
-            group["lr"] = group["peak"] * rate_factor(self.settings, fraction)
+            group["lr"] = group["peak"] * factor
         # The hooks that GradScaler uses: fused Adam divides gradients by the one, and skips the step on the other.
-        self.adam.grad_scale = (norm / self.settings.clip).clamp(min=1) if self.settings.clip else None  # type: ignore[attr-defined]
+        self.adam.grad_scale = excess if self.settings.clip else None  # type: ignore[attr-defined]
         self.adam.found_inf = (~finite).float()  # type: ignore[attr-defined]
         self.adam.step()
         for buffer, before in zip(self.statistics, self._before, strict=True):
@@ -54,7 +68,7 @@ class Optimiser:
         return finite
 
     def state_dict(self) -> dict[str, Tensor]:
-        return {
+        return {f"{name}/muon": momentum for name, momentum in self.momenta.items()} | {
             f"{name}/{key}": value
             for name, parameter in self.parameters.items()
             for key, value in self.adam.state.get(parameter, {}).items()
@@ -63,6 +77,9 @@ class Optimiser:
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
         for label, value in state.items():
             name, key = label.split("/")
+            if key == "muon":
+                self.momenta[name].copy_(value)
+                continue
             parameter = self.parameters[name]
             # Fused Adam walks raw memory, so a moment must be laid out like its parameter.
             kept = value.to(parameter.device, copy=True) if key == "step" else torch.empty_like(parameter).copy_(value)

@@ -10,6 +10,7 @@ from egodepth.losses import LossSettings
 from egodepth.networks import NetworkSettings
 from egodepth.prepare import PrepareSettings
 from egodepth.settings import Settings
+from egodepth.training.metres import MetresSettings
 
 BUDGETS = ("minutes", "steps", "epochs")
 Fraction = Annotated[float, Field(ge=0, le=1)]
@@ -30,6 +31,8 @@ class OptimiserSettings(Settings):
     rate: PositiveFloat = 1e-4
     encoder_factor: PositiveFloat = 1
     """The depth encoder's rate over the rest's."""
+    muon: bool = False
+    """Whether the hidden layers outside the encoders take Muon's steps in place of Adam's."""
     warmup: Fraction = 0
     cuts: tuple[Fraction, ...] = ()
     """The rate falls to a tenth at each of these."""
@@ -69,6 +72,8 @@ class Recipe(Settings):
     losses: LossSettings
     hints_until: Fraction | None = None
     """The stable start: the two hint terms fade out by this fraction of the budget. None keeps them."""
+    init: Path | None = None
+    """A trained model whose networks and weights the run starts from."""
     teacher: Path | None = None
     schedule: str = "none"
     optimiser: OptimiserSettings = OptimiserSettings()
@@ -76,11 +81,14 @@ class Recipe(Settings):
     prepare: PrepareSettings = PrepareSettings()
     prepare_share: float = Field(0.17, gt=0, lt=1)
     """The most of `minutes` that preparation may take."""
+    metres: MetresSettings = MetresSettings()
 
     health: HealthSettings = HealthSettings()
     precision: Precision = "auto"
     compile: Literal["auto"] | bool = "auto"
     checkpoint_seconds: PositiveFloat = 120
+    report: bool = True
+    tensorboard: bool = False
 
     @property
     def sees_every_frame(self) -> bool:

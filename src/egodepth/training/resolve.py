@@ -14,6 +14,7 @@ from pydantic import BaseModel, ValidationError
 from egodepth.data.calibration import Size
 from egodepth.errors import UserError, unknown
 from egodepth.files import read_text
+from egodepth.networks import NetworkSettings
 from egodepth.training.recipe import BUDGETS, Recipe
 
 Tree = dict[str, Any]
@@ -78,6 +79,20 @@ def read_config(path: Path) -> Tree:
         return dict(parse(read_text(path)))
     except (ValueError, TypeError, RecursionError) as error:
         raise UserError(f"{path} is not a {kind} table of settings: {error}. Correct the file.") from error
+
+
+def continuing(wishes: Mapping[str, Any], networks: NetworkSettings) -> Tree:
+    """`wishes` for a run that starts from these trained networks, under a preset that has their kind."""
+    kinds = {name: _read_preset(name)["recipe"]["networks"] for name in PRESETS}
+    fitting = [
+        name for name, own in kinds.items() if (own["depth"], own.get("pose")) == (networks.depth, networks.pose)
+    ]
+    if wishes.get("preset") in PRESETS.keys() - fitting and fitting:
+        raise UserError(f"The model of --init is of the preset {fitting[0]}. Give that --preset, or leave it out.")
+    if not fitting and "preset" not in wishes:
+        raise UserError("The model of --init has networks of no preset. Give its run's recipe.json as --config.")
+    kept = networks.model_dump(mode="json", exclude={"vit": {"unfrozen"}})
+    return merge({"preset": fitting[0]} if fitting else {}, {"networks": kept}, wishes)
 
 
 def resolve(wishes: Mapping[str, Any], situation: Situation) -> Recipe:

@@ -40,6 +40,14 @@ class Run:
         return self.folder / "model.safetensors"
 
     @property
+    def exhibits(self) -> Path:
+        return self.folder / "exhibits.safetensors"
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+    @property
     def checkpoints(self) -> Path:
         return self.folder / "checkpoints"
 
@@ -48,7 +56,8 @@ class Run:
 
     def contents(self) -> list[Path]:
         """The files here that a run writes. Any others are the user's."""
-        named = [path for path in (self.model, self.log, self.schedule, self.recipe) if path.exists()]
+        files = (self.report, self.exhibits, self.model, self.log, self.schedule, self.recipe)
+        named = [path for path in files if path.exists()]
         previews = (self.folder / "previews").glob("step-" + "[0-9]" * 9 + ".jpg")
         return [*checkpoint_paths(self.checkpoints), *previews, *named]
 

@@ -8,8 +8,11 @@ from torch import Tensor
 from egodepth.augment import Schedule
 from egodepth.data.clips import Clips
 from egodepth.devices import autocast
+from egodepth.errors import UserError
 from egodepth.losses import Prediction, objective
+from egodepth.model.file import read_model
 from egodepth.networks import Networks, build_networks
+from egodepth.networks.pretrained import mismatches
 from egodepth.networks.vit import Features
 from egodepth.prepare import Prepared
 from egodepth.training.bank import Bank
@@ -19,11 +22,17 @@ from egodepth.training.health import vital_signs
 from egodepth.training.optimiser import Optimiser
 from egodepth.training.recipe import Recipe
 
-HINT_TERMS = ("hint", "pose_hint")
+HINT_TERMS = ("hint", "hint_slope", "pose_hint")
 
 
 def fresh_networks(recipe: Recipe, pretrained: bool = True) -> Networks:
     torch.manual_seed(seed_for(recipe.seed, Draw.WEIGHTS))
+    if pretrained and recipe.init:
+        networks, trained = build_networks(recipe.networks, pretrained=False), read_model(recipe.init)[0].state_dict()
+        if faults := mismatches(networks.state_dict(), trained):
+            raise UserError(f"{recipe.init} has other networks than this recipe: {faults}. Leave networks.* as it is.")
+        networks.load_state_dict(trained)
+        return networks
     return build_networks(recipe.networks, pretrained=pretrained and recipe.networks.pretrained)
 
 

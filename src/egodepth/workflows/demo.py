@@ -6,7 +6,7 @@ from pathlib import Path, PurePath
 
 import numpy as np
 
-from egodepth.data.street import Street
+from egodepth.data.street import CAMERA_HEIGHT, Street
 from egodepth.errors import UserError
 from egodepth.evaluation.depth import Sample, evaluate
 from egodepth.export.colour import preview
@@ -27,6 +27,7 @@ class Demo:
     video: Path
     run: Path
     picture: Path
+    report: Path
 
 
 def street_samples(street: Street) -> list[Sample]:
@@ -44,11 +45,20 @@ def demo(output: Path, minutes: float = 1.5, device: str | None = None, overwrit
     notice("Rendering a street.")
     output.mkdir(parents=True, exist_ok=True)
     Street(SIZE, FRAMES, fov=FOV, step=1.2, turn=20, sway=0.3).write_video(video)
-    train(video, run, minutes=minutes, fov=FOV, device=device, overwrite=overwrite, started=started)
+    train(
+        video,
+        run,
+        minutes=minutes,
+        fov=FOV,
+        camera_height=CAMERA_HEIGHT,
+        device=device,
+        overwrite=overwrite,
+        started=started,
+    )
 
     model, unseen = load(run, device), street_samples(Street(SIZE, frames=9, seed=1, fov=FOV, step=10, turn=20))
     shown = unseen[::4]
     rgbs, truths = [sample.rgb for sample in shown], [sample.truth for sample in shown]
     preview(rgbs, list(model.depth(np.stack(rgbs))), picture, truths)
     constant = evaluate(lambda rgb, _: np.ones(rgb.shape[:2], np.float32), unseen)
-    return Demo(evaluate(model.depth, unseen), constant["abs_rel"], video, run, picture)
+    return Demo(evaluate(model.depth, unseen), constant["abs_rel"], video, run, picture, Run(run).report)

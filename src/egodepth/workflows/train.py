@@ -15,8 +15,10 @@ from egodepth.evaluation.depth import samples
 from egodepth.training.launch import Outcome, plan, train_run
 from egodepth.training.resolve import merge, nest
 from egodepth.training.run import Run, read_recipe
+from egodepth.workflows.report import report
 
 AnyPath = str | PathLike[str]
+SETTING_OF = {"camera_height": "metres.camera_height", "speed": "metres.speed", "mask": "prepare.mask"}
 
 
 def train(
@@ -39,15 +41,15 @@ def train(
         settings: Recipe settings by dotted name, as for --set. They win over `config`.
         val: KITTI frames with LiDAR, scored at each checkpoint.
         started: The `time.monotonic()` from which `minutes` count. By default, now.
-        options: The command's other options: preset, minutes, steps, epochs, size, batch, seed, schedule, teacher,
-            faithful; and root, split, start, end, every, camera, fov.
+        options: The command's other options: preset, minutes, steps, epochs, size, batch, seed, schedule, init,
+            teacher, faithful, mask, camera_height, speed; and root, split, start, end, every, camera, fov.
     """
     started = time.monotonic() if started is None else started
-    options = {name: value for name, value in options.items() if value is not None}
+    options = {SETTING_OF.get(name, name): value for name, value in options.items() if value is not None}
     selection = Selection(**{name: options.pop(name) for name in options.keys() & Selection.model_fields.keys()})
     if isinstance(options.get("schedule"), PathLike):
         options["schedule"] = str(options["schedule"])
-    wishes = merge(read_recipe(Path(config)) if config else {}, options, nest(settings or {}))
+    wishes = merge(read_recipe(Path(config)) if config else {}, nest(options), nest(settings or {}))
     run, chosen = Run(Path(output)), pick_device(device)
     if resume and overwrite:
         raise UserError("--resume continues a run and --overwrite replaces it. Give one of them.")
@@ -60,4 +62,7 @@ def train(
     validation = list(samples(open_inputs([Path(val)], Selection(root=selection.root), "test"))) if val else []
     with run.claimed(), torch.random.fork_rng([chosen] if chosen.type == "cuda" else []):
         recipe = plan(wishes, footages, run, chosen, resume)
-        return train_run(recipe, footages, run, chosen, resume=resume, started=started, validation=validation)
+        outcome = train_run(recipe, footages, run, chosen, resume=resume, started=started, validation=validation)
+        if recipe.report:
+            report([run.folder], device=device, overwrite=True)
+    return outcome

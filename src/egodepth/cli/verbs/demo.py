@@ -23,11 +23,12 @@ def demo(
     from egodepth.workflows.demo import demo
 
     result = demo(output, minutes, device, overwrite)
-    paths = {"video": result.video, "run": result.run, "picture": result.picture}
+    paths = {"video": result.video, "run": result.run, "picture": result.picture, "report": result.report}
     o.show(
         {**result.scores, "constant_abs_rel": result.constant_abs_rel, **paths},
         as_json,
         f"AbsRel on a street that the model never saw: {result.scores['abs_rel']:.3f} "
         f"(a constant depth scores {result.constant_abs_rel:.3f}).\n"
-        f"{result.picture} shows pictures, learned depth and true depth. The model is in {result.run}.",
+        f"{result.picture} shows pictures, learned depth and true depth. "
+        f"The model is in {result.run}, and its report is {result.report}.",
     )
