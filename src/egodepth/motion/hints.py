@@ -8,7 +8,8 @@ from jaxtyping import Float, UInt8
 
 from egodepth.motion.corners import to_grey
 from egodepth.motion.ground import CAMERA_HEIGHT, Mask, bare_road, fit_ground, steady, unsupported
-from egodepth.motion.movers import SUSPECT, stand_on_road, unexplained_motion
+from egodepth.motion.movers import STILL, stand_on_road, unexplained_motion
+from egodepth.motion.near import carried_over, roughly_matched
 from egodepth.motion.sky import find_sky
 from egodepth.motion.sweep import Ladder, Match, sweep
 from egodepth.motion.views import Map, Plane, Views
@@ -19,6 +20,8 @@ USUAL_DEPTH = 0.8
 """The median depth of a shot with no ground."""
 LEAST_COVERAGE = 0.15
 """A frame with matches on a smaller share of its pixels probably has a wrong pose, and gets no hints."""
+LEAST_CONFIRMED = 0.35
+"""Nor does a shot with matches on a smaller share of its edges. True poses give 0.5 to 0.8."""
 MARGIN = 3
 """The least `Match.margin` that says something about depth."""
 WORST_COST = 30
@@ -26,8 +29,8 @@ AGREEMENT = 0.04
 """How far two views' depths of one point may differ."""
 WITNESSES = (0.07, 0.2)
 """Baselines, as shares of the usual depth, of the views that check a depth."""
-ROUGH_AGREEMENT = 0.15
-"""How far two neighbouring views may differ on a near, glossy surface."""
+NEAR = 1.5
+"""The inverse depth, over the usual one, from which a surface is remembered for the next frame."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,10 @@ def make_hints(
     trusted = [
         _cross_check(views, at, matches, usual[at]) * (_is_clear(matches[at], usual[at]) & ~fixed) for at in frames
     ]
+    edges = [_edges(rgb) & ~fixed for rgb in colours]
+    confirmed = [(trusted[at][edges[at]] > 0).sum() / (edges[at].sum() + 1) for at in frames]
+    if np.median(confirmed) < LEAST_CONFIRMED:
+        trusted = [np.zeros_like(each) for each in trusted]
     grounds = steady([fit_ground(views, index, trusted[index]) for index in frames])
     if grounds is None:
         found = [np.median(each[each > 0]) for each in trusted if each.any()]
@@ -64,6 +71,7 @@ def make_hints(
         still = [np.maximum(matches[at].inverse_depth, views.on_plane(grounds[at])) for at in frames]
         motions = unexplained_motion(views, still)
 
+    before = np.zeros(fixed.shape, np.float32)
     hints = np.zeros((len(frames), *fixed.shape), np.float16)
     for index, (match, hint, rgb) in enumerate(zip(matches, trusted, colours, strict=True)):
         nearness = match.inverse_depth / usual[index]
@@ -72,17 +80,20 @@ def make_hints(
         sky, maybe_sky = find_sky(rgb, elevation, nearness)
         # Well below the horizon, what has no parallax is on the lens or travels with it.
         hint[maybe_sky | ((nearness < 0.1) & (elevation < -0.1))] = 0
+        earlier, before = before, np.zeros_like(before)
         if np.count_nonzero(hint) <= LEAST_COVERAGE * np.count_nonzero(~maybe_sky & ~fixed):
             continue
         if grounds is not None:
-            road, edges, motion = views.on_plane(grounds[index]), _edges(rgb) & ~fixed, motions[index]
-            rough = _rough(views, index, matches)
-            upright = (rough > np.maximum(1.15 * road, 0.8 * usual[index])) & (cv2.blur(motion, (5, 5)) < SUSPECT - 1)
-            hint = np.where((hint == 0) & upright & ~maybe_sky, rough, hint)
-            hint[unsupported(views, grounds[index], match.inverse_depth, edges)] = 0
-            bare = (hint == 0) & bare_road(views, index, grounds[index], match, edges)
+            road, motion = views.on_plane(grounds[index]), motions[index]
+            doubtful = (hint == 0) & ~maybe_sky & ~fixed & (cv2.blur(motion, (5, 5)) < STILL)
+            rough, carried = roughly_matched(views, index, matches), carried_over(views, index, earlier)
+            hint = np.where(doubtful & (rough > np.maximum(1.15 * road, 0.8 * usual[index])), rough, hint)
+            hint[unsupported(views, grounds[index], match.inverse_depth, edges[index])] = 0
+            bare = (hint == 0) & bare_road(views, index, grounds[index], match, edges[index])
             hint = np.where(bare, road, hint) * ~fixed
             standing = stand_on_road(motion, hint == 0, road, match.inverse_depth)
+            hint = np.where(doubtful & ~bare & (carried > 1.15 * np.maximum(road, hint)), carried, hint)
+            before = hint * ((hint > NEAR * usual[index]) & (standing == 0))
             hint = np.where(standing > 0, standing, hint)
         hint = np.where(hint > 0, np.maximum(hint * float(zoom / scale[index]), FARTHEST), 0)
         hint[sky & ~fixed] = FARTHEST
@@ -108,23 +119,6 @@ def _cross_check(views: Views, target: int, matches: list[Match], usual: float) 
         votes += agrees
         seen += theirs >= 0
     return (total / (votes + 1) + 1e-6 * usual) * (votes >= np.maximum(1, 0.5 * seen))
-
-
-def _rough(views: Views, target: int, matches: list[Match]) -> Map:
-    """Patches whose smoothed depth the frame before roughly confirms; 0 elsewhere.
-
-    Paint and glass close by change too much between views for `_cross_check`, and a hole there is learned as far.
-    """
-    source, match = abs(target - 1), matches[target]
-    own = cv2.medianBlur(match.inverse_depth, 5)
-    across, down, ratio = views.project(target, source, own)
-    theirs = cv2.remap(cv2.medianBlur(matches[source].inverse_depth, 5), across, down, cv2.INTER_LINEAR) * ratio
-    matched = (cv2.blur(match.margin, (9, 9)) > MARGIN / 3) & (cv2.blur(match.cost, (9, 9)) < WORST_COST * 4 // 3)
-    inside = own < 1.2 * cv2.erode(own, np.ones((5, 5), np.uint8))
-    change = cv2.absdiff(views.textures[target], views.textures[source])
-    on_lens = cv2.blur(change, (5, 5)) < cv2.blur(match.cost, (5, 5))
-    good = matched & inside & ~on_lens & (np.abs(theirs - own) < ROUGH_AGREEMENT * own)
-    return (own + theirs) / 2 * cv2.morphologyEx(good.astype(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
 
 
 def _is_clear(match: Match, usual: float) -> Mask:

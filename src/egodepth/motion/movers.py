@@ -8,8 +8,8 @@ from egodepth.motion.ground import TALLEST, Mask
 from egodepth.motion.sweep import WORST
 from egodepth.motion.views import Map, Views
 
-MOVING, SUSPECT = 9, 5
-"""The `unexplained_motion` of a mover, and what will do where the sweep found nothing. Still things have a little."""
+MOVING, SUSPECT, STILL = 9, 5, 4
+"""The `unexplained_motion` of a mover, what will do where the sweep found nothing, and what noise alone can give."""
 MEMORY = 0.6
 """The weight of the frames before, or after, against a frame's own evidence."""
 RIM = 2
@@ -24,7 +24,7 @@ def unexplained_motion(views: Views, inverse_depths: list[Map]) -> list[Map]:
     """By how much free optical flow matches each pixel better than its depth does, averaged along its track."""
     solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
     solver.setFinestScale(0)
-    solver.setGradientDescentIterations(8)
+    solver.setGradientDescentIterations(4)
     grid = np.dstack(np.indices(views.textures[0].shape, np.float32)[::-1])
 
     def pulled(picture: np.ndarray, flow: Float[np.ndarray, "h w 2"]) -> np.ndarray:
