@@ -99,8 +99,7 @@ def test_the_fused_street_lies_on_its_road_without_the_car_ahead(street, tmp_pat
     vertex = PlyData.read(tmp_path / "a.ply")["vertex"]
     points = np.column_stack([vertex[axis] for axis in "xyz"])
     x, y, z = points.T
-    road = y[(np.abs(np.abs(x) - 1.7) < 0.3) & (z < 15)]
-    assert len(road) > 100 and np.median(road) == pytest.approx(CAMERA_HEIGHT, abs=0.02)
+    assert y.max() < CAMERA_HEIGHT + 0.02 and np.ptp(z[np.abs(y - CAMERA_HEIGHT) < 0.02]) > 12
     car = z[(np.abs(x) < 0.7) & (y > 0.5) & (y < 1.3)]
     assert len(car) > 20 and car.max() < 9  # Only where the first view saw it, with no trail.
     assert points[:, 2].max() > 3 * 8 + 4

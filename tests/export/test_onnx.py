@@ -87,7 +87,7 @@ def test_a_file_that_differs_from_pytorch_is_not_written(tmp_path, monkeypatch):
 def test_a_missing_extra_is_named(cli, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxscript", None)
     refused = cli("export", tmp_path, "-o", tmp_path / "depth.onnx")
-    assert refused.status == 2 and "egodepth[onnx]" in refused.err
+    assert refused.status == 2 and "pip install onnx onnxruntime onnxscript" in refused.err
 
 
 @pytest.mark.slow

@@ -125,3 +125,10 @@ def test_track_joins_a_dashcams_files_and_reports_the_cut(cli, run, video, stree
     np.testing.assert_allclose(np.loadtxt(tmp_path / "path.txt")[:, 0], np.arange(11) / 10)
     street.write_frames(folder / "frames")
     assert "3 recordings" in cli("track", run, folder, "-o", tmp_path / "other.txt").err
+
+
+def test_the_camera_is_named_unless_it_was_given(cli, run, video, street, tmp_path):
+    Image.fromarray(street.render(0)[0][:, :80]).save(tmp_path / "other.png")
+    assert "not from the training camera" in cli("predict", run, tmp_path / "other.png", "-o", tmp_path / "a").err
+    assert "training camera" in cli("track", run, video, "-o", tmp_path / "b.txt").err
+    assert "camera" not in cli("predict", run, video, "-o", tmp_path / "c", "--fov", 80).err.replace(str(tmp_path), "")

@@ -25,7 +25,7 @@ TOLERANCE = 1e-3
 
 def require_extra() -> None:
     if missing := [name for name in EXTRA if find_spec(name) is None]:
-        raise UserError(f"Exporting needs {', '.join(missing)}. Install the extra: pip install 'egodepth[onnx]'")
+        raise UserError(f"Exporting needs {', '.join(missing)}. Install the onnx extra: pip install {' '.join(EXTRA)}")
 
 
 def write_onnx(model: Model, camera: Calibration, path: Path) -> float:

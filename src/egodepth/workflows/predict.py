@@ -7,6 +7,7 @@ from egodepth.data.inputs import EVERYTHING, Selection, open_inputs
 from egodepth.export.formats import known_formats
 from egodepth.export.predictions import Written, write_predictions
 from egodepth.model import load
+from egodepth.motion.cameras import identify
 
 
 def predict(
@@ -21,4 +22,5 @@ def predict(
     formats = known_formats(formats)
     model = load(model_path, device)
     footages = open_inputs(inputs, selection, purpose="test")
+    identify(footages, model.card.cameras)
     return write_predictions(model, footages, selection, output, formats, overwrite)

@@ -12,6 +12,7 @@ from egodepth.files import atomic
 from egodepth.model import load
 from egodepth.model.file import model_file
 from egodepth.model.tracking import describe_cuts
+from egodepth.motion.cameras import identify
 from egodepth.progress import notice
 from egodepth.report.path import plot_path
 
@@ -32,6 +33,7 @@ def track(
     inputs = [*source_files(parts), source, model_file(model_path), selection.camera]
     check_targets([output, plot, legend], inputs, overwrite)
 
+    identify(parts, model.card.cameras)
     journey = follow_recording(model, parts)
     poses, cuts = journey.track.world_from_camera, [journey.numbers[cut] for cut in journey.track.cuts]
     if cuts:
