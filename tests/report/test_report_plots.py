@@ -52,7 +52,7 @@ def test_the_mask_is_drawn_and_the_map_faces_up():
 
     (card,) = setup.cameras(subject)
     shown = np.array(Image.open(io.BytesIO(base64.b64decode(card.picture.uri.split(",")[1])))).astype(int)
-    assert card.masked == 0.25 and card.fov == pytest.approx(90)
+    assert card.masked == 0.25
     assert np.ptp(shown[:50]) < 8 and (shown[66:, :, 0] - shown[66:, :, 1] > 80).all()
 
     (drawn,) = setup.maps(subject)

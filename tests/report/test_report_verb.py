@@ -189,3 +189,24 @@ def test_the_kept_path_and_hints_are_the_streets(run, street):
     true = (np.linalg.inv(poses[first]) @ poses[first : first + len(route.positions)])[:, :3, 3]
     assert len(true) > 18
     assert np.abs(route.positions * UNIT - true).max() < 0.05 * np.linalg.norm(true[-1])
+
+
+def test_success_is_qualified_where_lidar_disagrees(cli, run, kitti, tmp_path):
+    for scan in tmp_path.rglob("*.bin"):
+        points = np.fromfile(scan, np.float32).reshape(-1, 4)
+        (points * (100 / points[:, :1] ** 2)).tofile(scan)  # Near becomes far, along each ray.
+    (result,) = cli("report", run, "--on", kitti, "-o", tmp_path / "page.html", "--json").json["runs"]
+    assert result["status"] == "weak" and "its own footage" in result["verdict"]
+
+
+def test_training_ends_with_a_report_that_shows_the_mask(cli, street, tmp_path):
+    street.write_frames(tmp_path / "drive")
+    usable = np.full((96, 320), 255, np.uint8)
+    usable[72:] = 0
+    Image.fromarray(usable).save(tmp_path / "mask.png")
+    small = ["--preset", "geonet", "--faithful", "--size", "96x32", "--batch", 1, "--steps", 1, "--fov", 80]
+    assert cli("train", tmp_path / "drive", "-o", tmp_path / "run", "--mask", tmp_path / "mask.png", *small).status == 0
+    text = text_of(tmp_path / "run/report.html")
+    assert float(re.search(r"Masked ([\d.]+)%", text)[1]) == pytest.approx(25, abs=4)
+    assert "Field of view 80°" in text and "In bad weather" in text
+    assert "Training worked" not in text and "The path from above" not in text

@@ -27,5 +27,5 @@ def test_tensorboard_reads_the_log_without_the_steps_that_a_resumed_run_dropped(
 
 def test_without_the_extra_it_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorboard", None)
-    with pytest.raises(UserError, match=r"pip install 'egodepth\[tensorboard\]'"):
+    with pytest.raises(UserError, match="pip install tensorboard"):
         require_tensorboard()

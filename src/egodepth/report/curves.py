@@ -51,7 +51,7 @@ def charts(records: Sequence[Record]) -> list[Chart]:
     names = [name for name in TITLES if name in logged]
     names += [name for name in logged if name not in TITLES and name not in BOOKKEEPING and "/" not in name]
     found = []
-    for name in names:
+    for name in sorted(names, key=lambda name: name == "samples_per_second"):
         entries = {run: [entry for entry in record.log if name in entry] for run, record in enumerate(records)}
         dull = (each[name] == (1 if name == "finite" else each.get("loss")) for log in entries.values() for each in log)
         if name == "loss" or not all(dull):

@@ -1,10 +1,11 @@
 """The report: one HTML page that holds all it shows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from egodepth.data.lens import field_of_view
 from egodepth.model import load
 from egodepth.report import curves, setup
 from egodepth.report.galleries import galleries
@@ -34,7 +35,7 @@ class Page:
 
 def build_page(records: Sequence[Record], given: Scenes | None = None, device: str | None = None) -> Page:
     """Every model is shown on the `given` scenes, or else on the exhibits of the first run that has some."""
-    owns = [record.exhibits and own_scenes(record.exhibits, record.name) for record in records]
+    owns = [own_scenes(record.exhibits, record.name) if record.exhibits else None for record in records]
     scenes = given or next(filter(None, owns), None)
     subjects = [
         examine(record, load(record.model, device), own, scenes) if record.model else Subject(record)
@@ -48,15 +49,25 @@ def build_page(records: Sequence[Record], given: Scenes | None = None, device: s
         names=[record.name for record in records],
         verdicts=verdicts,
         scenes=scenes,
+        given=given is not None,
+        field_of_view=field_of_view,
         trials=trials,
         ranking=ranking,
         plates=galleries(scenes, trials) if scenes and trials else {},
         charts=curves.charts(records),
         chart_size=(curves.WIDTH, curves.HEIGHT),
-        cameras=[setup.cameras(subject) for subject in subjects],
-        maps=[setup.maps(subject) for subject in subjects],
+        cameras=_once(setup.cameras(subject) for subject in subjects),
+        maps=_once(setup.maps(subject) for subject in subjects),
         map_side=setup.MAP_SIDE,
-        timelines=[record.schedule and timeline(record.schedule) for record in records],
+        timelines=_once([timeline(record.schedule)] if record.schedule else [] for record in records),
         settings=setup.settings(subjects),
     )
     return Page(html, subjects, verdicts, ranking)
+
+
+def _once(by_run: Iterable[Sequence[object]]) -> list[tuple[object, list[int]]]:
+    """Each distinct thing, with the runs that have it."""
+    lists = list(by_run)
+    things = [thing for each in lists for thing in each]
+    distinct = [thing for index, thing in enumerate(things) if thing not in things[:index]]
+    return [(thing, [run for run, each in enumerate(lists) if thing in each]) for thing in distinct]

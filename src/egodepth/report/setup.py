@@ -1,7 +1,6 @@
 """What a run was given: its cameras and their masks, the path that they took, and its recipe."""
 
 import json
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -27,10 +26,6 @@ class CameraCard:
     picture: Inline | None = None
     masked: float = 0
     """The share of the picture that was left out."""
-
-    @property
-    def fov(self) -> float:
-        return 2 * math.degrees(math.atan(self.camera.width / 2 / self.camera.fx))
 
 
 @dataclass(frozen=True)

@@ -54,8 +54,8 @@ class _Broken(Exception):
 
 def examine(record: Record, model: Model, own: Scenes | None, shared: Scenes | None) -> Subject:
     try:
-        on_shared = shared and Trial(shared, _read(model, shared.clean), _read(model, shared.spoiled))
-        on_own = on_shared if own is shared else own and Trial(own, _read(model, own.clean), [])
+        on_shared = Trial(shared, _read(model, shared.clean), _read(model, shared.spoiled)) if shared else None
+        on_own = on_shared if own is shared else Trial(own, _read(model, own.clean), []) if own else None
     except _Broken:
         return Subject(record, model.card, broken=True)
     return Subject(record, model.card, on_own, on_shared)

@@ -1,5 +1,6 @@
 """Whether training worked, in plain words."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -17,11 +18,13 @@ SYMPTOMS = {
     "parallax": "the pose network predicted no motion",
     "depth_spread": "depth was collapsed to a constant",
 }
-LIMITS = {
+LIMITS: dict[str | None, str] = {
     "geometry": "Geometry's depth comes from the footage that the model was trained on, and has errors of its own. "
     "Agreeing with it shows that the model learned this footage, not how accurate it is, here or in other places.",
     "LiDAR": "Each frame's depth is scaled to LiDAR's median first, so this measures shape and not scale. "
     "It speaks for new places only if training never saw these frames.",
+    None: "Healthy signs rule out a collapse, and no more. There is no depth from geometry to hold the model against: "
+    "judge it by its pictures, or give --on frames that have LiDAR.",
 }
 
 
@@ -30,15 +33,15 @@ class Verdict:
     status: Status
     headline: str
     reasons: list[str]
-    limit: str = ""
+    limits: Sequence[str] = ()
     """What the evidence does not show."""
 
 
 def judge(subject: Subject) -> Verdict:
     record = subject.record
     if stop := _stop(record):
-        kept = "The model is from the last checkpoint before that." if record.model else "No model was saved."
-        return Verdict("failed", "Training failed", [stop, kept])
+        left = "The model is from the last checkpoint before that." if record.model else "No model was saved."
+        return Verdict("failed", "Training failed", [stop, left])
     if subject.broken:
         return Verdict("failed", "The model is broken", ["Its depth is not a positive number. Train it again."])
 
@@ -46,38 +49,36 @@ def judge(subject: Subject) -> Verdict:
     reasons = [_agreement(trial) for trial in trials]
     if (validated := record.last("validation/abs_rel")) is not None:
         reasons.append(f"On the validation frames it was last {validated:.1%} off LiDAR (AbsRel {validated:.3f}).")
-    limit = LIMITS[trials[-1].scenes.reference or ""] if trials else ""
+    limits = [LIMITS[trial.scenes.reference] for trial in trials]
 
     if record.recipe is None:
         origin = "It has no recipe beside it: it was imported, or copied away from its run."
-        return Verdict("unmeasured", "This model was not trained here", [origin, *reasons], limit)
+        return Verdict("unmeasured", "This model was not trained here", [origin, *reasons], limits)
     done = record.last("fraction") or 0
     symptoms = _symptoms(record)
     if done < 1 or record.model is None:
         state = f"The log ends at {int(100 * done)}% of the budget. Unless it is still running, go on with --resume."
         saved = [] if record.model else ["There is no model file yet."]
-        return Verdict("unfinished", "Training is unfinished", [state, *saved, *symptoms, *reasons], limit)
+        return Verdict("unfinished", "Training is unfinished", [state, *saved, *symptoms, *reasons], limits)
     if subject.own and subject.own.spread < FLOORS["depth_spread"]:
         symptoms.append("The model gives nearly the same depth at every pixel.")
     if symptoms:
-        return Verdict("failed", "Training did not work", [*symptoms, *reasons], limit)
+        return Verdict("failed", "Training did not work", [*symptoms, *reasons], limits)
 
     reasons.append("The run spent its whole budget, and ended with healthy vital signs.")
     if not trials:
-        limit = (
-            "Healthy signs rule out a collapse, and no more. The run has no depth from geometry to hold the model "
-            "against: judge it by its pictures, or give --on frames that have LiDAR."
-        )
-        return Verdict("unmeasured", "Training finished, but is unmeasured", reasons, limit)
-    # The run's own footage says whether it learned; LiDAR from elsewhere adds how far that carries.
-    kept_error = (trials[0].error or 0) / max(trials[0].scenes.constant_error or 0, 1e-6)
-    if kept_error <= WORKED:
-        return Verdict("worked", "Training worked", reasons, limit)
+        return Verdict("unmeasured", "Training finished, but is unmeasured", reasons, [LIMITS[None]])
+    kept = [(trial.error or 0) / max(trial.scenes.constant_error or 0, 1e-6) for trial in trials]
     advice = "Give it a larger budget, or more footage in which the camera moves through a still scene."
-    if kept_error <= WEAK:
-        return Verdict("weak", "Training learned only a little", [*reasons, advice], limit)
-    finding = "The model does little or no better than one depth for every pixel."
-    return Verdict("failed", "Training did not work", [finding, *reasons, advice], limit)
+    if kept[0] > WEAK:
+        finding = "The model does little or no better than one depth for every pixel."
+        return Verdict("failed", "Training did not work", [finding, *reasons, advice], limits)
+    if kept[0] > WORKED:
+        return Verdict("weak", "The model learned only a little", [*reasons, advice], limits)
+    if kept[-1] > WEAK:
+        advice = "Train on footage that is more like the frames with LiDAR, or adapt the model with --init."
+        return Verdict("weak", "The model learned only its own footage", [*reasons, advice], limits)
+    return Verdict("worked", "Training worked", reasons, limits)
 
 
 def _on_lidar(subject: Subject) -> Trial | None:

@@ -13,7 +13,6 @@ from safetensors import SafetensorError, safe_open
 
 from egodepth.data.calibration import Calibration
 from egodepth.data.footage import Footage
-from egodepth.data.lens import Lens
 from egodepth.errors import UserError
 from egodepth.files import atomic
 from egodepth.model.pictures import Picture
@@ -81,10 +80,12 @@ def save_exhibits(run: Run, prepared: Prepared, footages: Sequence[Footage] = ()
         if (hint := prepared.clips([index], frames=1).hint) is not None and hint.any():
             arrays[f"hint.{slot}"] = hint[0].half().numpy()
         frames.append({"name": name(index), "camera": camera.model_dump()})
-    for slot, (real, fixed) in enumerate(zip(prepared.cameras[:CAMERAS], _masks(prepared), strict=False)):
-        arrays[f"view.{slot}"] = _picture_from(prepared, real)
+    for slot, (real, fixed) in enumerate(zip(prepared.cameras[:CAMERAS], prepared.masks, strict=False)):
+        if not len(taken := np.flatnonzero(prepared.camera == slot)):
+            continue
+        arrays[f"view.{len(views)}"] = target_picture(prepared, int(taken[len(taken) // 2]))[0]
         if fixed is not None:
-            arrays[f"fixed.{slot}"] = fixed
+            arrays[f"fixed.{len(views)}"] = fixed
         views.append(real.model_dump())
     for slot, (clips, positions) in enumerate(_paths(prepared)):
         kept = np.unique(np.linspace(0, len(positions) - 1, PATH_POINTS).round().astype(int))
@@ -124,17 +125,6 @@ def spread(count: int, most: int) -> list[int]:
     """Up to `most` indices below `count`, each in the middle of an equal share."""
     taken = min(count, most)
     return [(2 * share + 1) * count // (2 * taken) for share in range(taken)]
-
-
-def _masks(prepared: Prepared) -> Sequence[np.ndarray | None]:
-    return getattr(prepared, "masks", [None] * len(prepared.cameras))
-
-
-def _picture_from(prepared: Prepared, real: Calibration) -> Picture:
-    pinhole = Lens(real, prepared.size).pinhole
-    firsts = np.unique(prepared.footage, return_index=True)[1].tolist()
-    shots = (target_picture(prepared, index) for index in firsts)
-    return min(shots, key=lambda shot: np.abs(shot[1].matrix() - pinhole.matrix()).sum())[0]
 
 
 def _paths(prepared: Prepared) -> list[tuple[np.ndarray, Float[np.ndarray, "n 3"]]]:

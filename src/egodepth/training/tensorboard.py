@@ -17,7 +17,7 @@ POLL_SECONDS = 2
 
 def require_tensorboard() -> None:
     if find_spec("tensorboard") is None:
-        raise UserError("Logging to TensorBoard needs its extra. Install it with: pip install 'egodepth[tensorboard]'")
+        raise UserError("Logging to TensorBoard needs that package. Install it with: pip install tensorboard")
 
 
 @contextmanager

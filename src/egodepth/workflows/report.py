@@ -9,6 +9,7 @@ from egodepth.data.inputs import EVERYTHING, Selection, open_inputs
 from egodepth.errors import UserError
 from egodepth.export.targets import check_targets, source_files
 from egodepth.files import atomic
+from egodepth.motion.cameras import identify
 from egodepth.report.page import build_page
 from egodepth.report.runs import read_records
 from egodepth.report.scenes import given_scenes
@@ -40,6 +41,7 @@ def report(
     inputs = [*sources, *(record.model for record in records), *source_files(footages), on, selection.camera]
     check_targets([output], inputs, overwrite or kept)
 
+    identify(footages, [view.camera for each in records if each.exhibits for view in each.exhibits.views])
     page = build_page(records, given_scenes(footages, on.resolve().name) if on else None, device)
     if not kept:
         with atomic(output) as scratch:
