@@ -82,3 +82,16 @@ def test_the_command_clears_only_what_egodepth_wrote(cli, tmp_path):
     assert cli("cache", "--clear", "--json").json.items() >= {"entries": 0, "freed_bytes": size}.items()
     assert all(path.exists() for path in theirs)
     assert "0 entries" in cli("cache").out
+
+
+def test_the_command_covers_split_lists_and_compiled_code(cli, tmp_path):
+    ours, theirs = (
+        ["splits/eigen/test_files.txt", "compiled/ab/kernel.so"],
+        ["splits/mine.txt", "compiled/thesis/a.pdf"],
+    )
+    for name in ours + theirs:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text("12345")
+    assert cli("cache", "--json").json["parts"] == {"prepared": 0, "splits": 5, "compiled": 5}
+    assert cli("cache", "--clear", "--json").json["freed_bytes"] == 10
+    assert [(tmp_path / name).exists() for name in ours + theirs] == [False, False, True, True]

@@ -32,6 +32,8 @@ class Footage(ABC):
     """Of the upright picture; in a folder of unrelated images, of the first."""
     calibration: Calibration | None = None
     """The dataset's camera or the one that the user gave, at `size`."""
+    camera_note: str | None = None
+    """Where `calibration` came from, in a sentence, if it had to be worked out."""
     listed: tuple[int, ...] | None = None
     """The positions that a split list names. The other frames serve only as their neighbours."""
     prefix: PurePath = PurePath()

@@ -88,7 +88,7 @@ def estimate(footage: Footage, fit: LensFit) -> Estimate:
 def _settle(footages: Sequence[Footage], camera: Calibration, message: str) -> None:
     notice(message)
     for footage in footages:
-        footage.calibration = camera
+        footage.calibration, footage.camera_note = camera, message
 
 
 def _mixes_shapes(footage: Footage) -> bool:

@@ -31,6 +31,8 @@ ITERATIONS = 35
 LARGEST_STEP = np.array([0.2, 0.15, 0.1, 0.03, 0.03])
 LEAST_BEND = 0.01
 """Less is not worth resampling the pictures for."""
+BIAS = 0.015
+"""What is left of the focal length's error however much footage there is, since tracking is not perfect."""
 WIDTH = 2.5
 """Of the Cauchy loss, in median residuals."""
 OPTIMISM = 4
@@ -45,7 +47,7 @@ class LensFit:
     @property
     def focal_error(self) -> float:
         """A standard deviation, as a share of the focal length."""
-        return float(np.sqrt(self.covariance[0, 0]))
+        return float(np.sqrt(self.covariance[0, 0] + BIAS**2))
 
     @property
     def bend(self) -> tuple[float, float]:
@@ -56,7 +58,7 @@ class LensFit:
     def allows(self, camera: Calibration) -> bool:
         """Whether this camera's distortion could be the one that was measured."""
         (bend, error), reach = self.bend, 0.8 * np.array(camera.size) / 2
-        x, y = rays(camera, *(reach + (camera.cx, camera.cy))[:, None])
+        x, y = rays(camera, *np.add(reach, (camera.cx, camera.cy))[:, None])
         theirs = np.hypot(*reach / (camera.fx, camera.fy)) / np.hypot(x, y)[0] - 1
         return bool(abs(theirs - bend) < 4 * (error + LEAST_BEND))
 
