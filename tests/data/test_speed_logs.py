@@ -31,6 +31,11 @@ def test_a_log_reads_the_same_however_it_was_saved(tmp_path, form):
     assert log.by_clock == (form in ("unix", "midnight", "iso"))
 
 
+def test_a_row_with_no_speed_still_starts_the_clock(tmp_path):
+    (tmp_path / "log.csv").write_text("time,speed (m/s)\n10:00:00,\n10:00:01,5\n10:00:02,6\n")
+    assert read_speed_csv(tmp_path / "log.csv").seconds.tolist() == [1, 2]
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [

@@ -26,6 +26,7 @@ TIME_UNITS = {r"ms|msec|millis\w*": 1e-3, r"us|μs|usec|micros\w*": 1e-6, r"ns|n
 SPEED_NAMES = r"\w*speed|velocity|vel|spd|v|vf"
 TIME_NAMES = r"\w*time|timestamp|t|ts|(milli|micro|nano)?seconds|secs?|elapsed|utc|epoch"
 OTHER_SPEEDS = r"accuracy|acc|error|limit|vertical|engine|wind|max|maximum|avg|average|angular"
+NO_FIX = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-")
 EXAMPLE = "time (s),speed (km/h)"
 HEADER_LINES = 100
 FASTEST = 110.0
@@ -42,7 +43,7 @@ class SpeedLog:
     speeds: Float[np.ndarray, " n"]
     """In metres a second."""
     by_clock: bool = False
-    """Whether the times were of the day, and so say nothing of when the footage starts. Then the first is 0."""
+    """Whether the times were of the day, and so say nothing of when the footage starts. Then they count from 0."""
 
 
 def read_speed_csv(path: Path) -> SpeedLog:
@@ -62,19 +63,21 @@ def read_speed_csv(path: Path) -> SpeedLog:
                 "If the numbers have decimal commas, separate the columns with semicolons."
             )
         time, speed = (cells[column] if column < len(cells) else "" for column in (time_column, speed_column))
-        if time and speed.lower() not in ("", "nan", "na", "n/a", "#n/a", "null", "none", "-"):  # A lost fix.
-            kept.append((number, time, abs(_number(speed, f"{path}, line {number}")) * factor))
-    if len(kept) < 2:
+        if time:
+            value = math.nan if speed.lower() in NO_FIX else _number(speed, f"{path}, line {number}")
+            kept.append((number, time, abs(value) * factor))
+    known = np.isfinite([speed for _, _, speed in kept])
+    if known.sum() < 2:
         raise UserError(f"{path} has fewer than two rows with a time and a speed. Give the log of the whole drive.")
     numbers, times, speeds = zip(*kept, strict=True)
-    if (usual := float(np.percentile(speeds, 90))) > FASTEST:
+    if (usual := float(np.nanpercentile(speeds, 90))) > FASTEST:
         raise UserError(f"{path} has speeds of {3.6 * usual:.0f} km/h. Check the unit in {header[speed_column]!r}.")
     seconds, by_clock = _seconds(times, [f"{path}, line {number}" for number in numbers], header[time_column])
     if (back := np.flatnonzero(np.diff(seconds) * np.sign(seconds[-1] - seconds[0]) < 0)).size:
         line, time = numbers[back[0] + 1], times[back[0] + 1]
         raise UserError(f"{path}, line {line}: the time {time!r} is out of order. Sort the rows, one drive to a file.")
-    distinct, groups = np.unique(seconds - by_clock * seconds.min(), return_inverse=True)
-    return SpeedLog(distinct, np.bincount(groups, speeds) / np.bincount(groups), by_clock)
+    distinct, groups = np.unique(seconds[known] - by_clock * seconds.min(), return_inverse=True)
+    return SpeedLog(distinct, np.bincount(groups, np.array(speeds)[known]) / np.bincount(groups), by_clock)
 
 
 def _table(path: Path) -> tuple[list[str], list[Row]]:
