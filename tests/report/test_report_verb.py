@@ -210,3 +210,12 @@ def test_training_ends_with_a_report_that_shows_the_mask(cli, street, tmp_path):
     assert float(re.search(r"Masked ([\d.]+)%", text)[1]) == pytest.approx(25, abs=4)
     assert "Field of view 80°" in text and "In bad weather" in text
     assert "Training worked" not in text and "The path from above" not in text
+
+
+def test_the_path_is_in_metres_if_the_model_is(run, verdict):
+    assert "relative units , from frame" in verdict()[1]
+    model = egodepth.load(run)
+    metric = model.card.model_copy(update={"units": "metres", "scale": UNIT})
+    egodepth.Model(model.networks, metric).save(run / "model.safetensors")
+    steps = len(read_exhibits(run / "exhibits.safetensors").routes[0].positions) - 1  # Of a metre each.
+    assert float(re.search(r"([\d.]+) m , from frame", verdict()[1])[1]) == pytest.approx(steps, rel=0.1)

@@ -17,7 +17,7 @@ from egodepth.data.footage import Footage
 from egodepth.data.kitti import KittiFrames
 from egodepth.data.scans import scan_file
 from egodepth.errors import UserError
-from egodepth.evaluation.depth import Sample, in_range, samples, score
+from egodepth.evaluation.depth import Sample, Scores, in_range, samples, score
 from egodepth.model.pictures import Picture, size_of
 from egodepth.training.exhibits import Exhibit, Exhibits, spread
 
@@ -42,9 +42,9 @@ class Scene:
     camera: Calibration | None
     known: Sample | None = None
 
-    def error(self, depth: np.ndarray) -> float | None:
-        """AbsRel against the known depth, with median scaling."""
-        return score(self.known, depth).abs_rel if self.known else None
+    def scores(self, depth: np.ndarray) -> Scores | None:
+        """Against the known depth, with median scaling."""
+        return score(self.known, depth) if self.known else None
 
 
 @dataclass(frozen=True)
@@ -63,8 +63,8 @@ class Scenes:
     @cached_property
     def constant_error(self) -> float | None:
         """What knowing nothing scores."""
-        errors = [scene.error(np.ones(scene.rgb.shape[:2], np.float32)) for scene in self.clean]
-        return float(np.mean(np.array(errors))) if self.reference else None
+        known = [scene.known for scene in self.clean if scene.known]
+        return float(np.mean([score(each, np.ones_like(each.truth)).abs_rel for each in known])) if known else None
 
 
 def own_scenes(exhibits: Exhibits, run_name: str) -> Scenes:

@@ -7,14 +7,15 @@ from typing import Any
 
 import cv2
 import numpy as np
+from jaxtyping import Float
 
 from egodepth.data.calibration import Calibration
-from egodepth.model import ModelCard
 from egodepth.model.pictures import size_of
 from egodepth.report.curves import round_step
 from egodepth.report.galleries import Inline, inline
+from egodepth.report.scenes import HINT_METRES
 from egodepth.report.trials import Subject
-from egodepth.training.exhibits import CAMERAS, Route, View
+from egodepth.training.exhibits import CAMERAS, View
 
 MAP_SIDE = 200
 MASK_COLOUR = np.array([255, 40, 110])
@@ -26,6 +27,7 @@ class CameraCard:
     picture: Inline | None = None
     masked: float = 0
     """The share of the picture that was left out."""
+    note: str | None = None
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,14 @@ def cameras(subject: Subject) -> list[CameraCard]:
 
 
 def maps(subject: Subject) -> list[Map]:
-    exhibits = subject.record.exhibits
-    return [_map(route, subject.card) for route in exhibits.routes] if exhibits else []
+    """In metres if the model's depth is, since it may have left the hints' scale and is the one that was measured."""
+    exhibits, zoom, unit = subject.record.exhibits, 1.0, "relative units"
+    scales = [reading.scores.scale for reading in subject.own.clean if reading.scores] if subject.own else []
+    if scales and subject.card and subject.card.units == "metres":
+        zoom, unit = HINT_METRES / float(np.median(scales)), "m"
+    return (
+        [_map(route.name, zoom * route.positions.astype(float), unit) for route in exhibits.routes] if exhibits else []
+    )
 
 
 def settings(subjects: Sequence[Subject]) -> list[Setting]:
@@ -66,21 +74,19 @@ def settings(subjects: Sequence[Subject]) -> list[Setting]:
 
 def _camera(view: View) -> CameraCard:
     if view.fixed is None:
-        return CameraCard(view.camera, inline(view.rgb))
+        return CameraCard(view.camera, inline(view.rgb), note=view.note)
     fixed = cv2.resize(view.fixed.astype(np.uint8), size_of(view.rgb), interpolation=cv2.INTER_NEAREST_EXACT) > 0
     tinted = np.where(fixed[..., None], 0.45 * view.rgb + 0.55 * MASK_COLOUR, view.rgb).astype(np.uint8)
-    return CameraCard(view.camera, inline(tinted), float(fixed.mean()))
+    return CameraCard(view.camera, inline(tinted), float(fixed.mean()), view.note)
 
 
-def _map(route: Route, card: ModelCard | None) -> Map:
-    positions = route.positions.astype(float) * (card.scale if card else 1)
+def _map(name: str, positions: Float[np.ndarray, "n 3"], unit: str) -> Map:
     flat = positions[:, [0, 2]] * (1, -1)
     span = max(float(np.ptp(flat, axis=0).max()), 1e-6)
     zoom = 0.8 * MAP_SIDE / span
     points = (flat - (flat.min(0) + flat.max(0)) / 2) * zoom + MAP_SIDE / 2
     length, bar = float(np.linalg.norm(np.diff(positions, axis=0), axis=1).sum()), round_step(span, 8)
-    unit = "m" if card and card.units == "metres" else "relative units"
-    return Map(route.name, [(x, y) for x, y in points.round(1).tolist()], length, unit, bar, round(bar * zoom, 1))
+    return Map(name, [(x, y) for x, y in points.round(1).tolist()], length, unit, bar, round(bar * zoom, 1))
 
 
 def _dotted(tree: Mapping[str, Any], prefix: str = "") -> dict[str, str]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from egodepth.evaluation.depth import Scores
 from egodepth.model import Model, ModelCard
 from egodepth.report.runs import Record
 from egodepth.report.scenes import Scene, Scenes, shrunk
@@ -15,7 +16,11 @@ SHOWN_SIDE = 720
 class Reading:
     depth: np.ndarray
     """No larger than it is shown."""
-    error: float | None
+    scores: Scores | None
+
+    @property
+    def error(self) -> float | None:
+        return self.scores.abs_rel if self.scores else None
 
 
 @dataclass(frozen=True)
@@ -78,5 +83,5 @@ def _read(model: Model, scenes: list[Scene]) -> list[Reading]:
     for scene, depth in zip(scenes, model.depths((scene.rgb, scene.camera) for scene in scenes), strict=True):
         if not (np.isfinite(depth) & (depth > 0)).all():
             raise _Broken
-        readings.append(Reading(shrunk(depth, SHOWN_SIDE), scene.error(depth)))
+        readings.append(Reading(shrunk(depth, SHOWN_SIDE), scene.scores(depth)))
     return readings

@@ -43,6 +43,8 @@ class View:
     rgb: Picture
     fixed: Bool[np.ndarray, "rows columns"] | None
     """What stays put in the frame, and was left out of training."""
+    note: str | None = None
+    """How the camera was found, if it was not given."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,8 @@ def save_exhibits(run: Run, prepared: Prepared, footages: Sequence[Footage] = ()
         return footages[footage].name(position).as_posix() if footages else f"input {footage + 1}, frame {position}"
 
     arrays: dict[str, np.ndarray] = {}
-    frames, views, routes = [], [], []
+    frames, routes = [], []
+    views: list[dict[str, object]] = []
     candidates = np.flatnonzero(prepared.hinted) if prepared.hinted.any() else np.arange(len(prepared))
     for slot, index in enumerate(candidates[spread(len(candidates), FRAMES)].tolist()):
         arrays[f"frame.{slot}"], camera = target_picture(prepared, index)
@@ -86,7 +89,8 @@ def save_exhibits(run: Run, prepared: Prepared, footages: Sequence[Footage] = ()
         arrays[f"view.{len(views)}"] = target_picture(prepared, int(taken[len(taken) // 2]))[0]
         if fixed is not None:
             arrays[f"fixed.{len(views)}"] = fixed
-        views.append(real.model_dump())
+        note = footages[prepared.footage[taken[0]]].camera_note if footages else None
+        views.append({"camera": real.model_dump(), "note": note})
     for slot, (clips, positions) in enumerate(_paths(prepared)):
         kept = np.unique(np.linspace(0, len(positions) - 1, PATH_POINTS).round().astype(int))
         arrays[f"route.{slot}"] = positions[kept].astype(np.float32)
@@ -112,8 +116,8 @@ def read_exhibits(path: Path) -> Exhibits:
             for n, frame in enumerate(index["frames"])
         ]
         views = [
-            View(Calibration(**camera), arrays[f"view.{n}"], arrays.get(f"fixed.{n}"))
-            for n, camera in enumerate(index["views"])
+            View(Calibration(**view["camera"]), arrays[f"view.{n}"], arrays.get(f"fixed.{n}"), view["note"])
+            for n, view in enumerate(index["views"])
         ]
         routes = [Route(name, arrays[f"route.{n}"]) for n, name in enumerate(index["routes"])]
         return Exhibits(frames, views, routes, index["clips"], index["hinted"])
