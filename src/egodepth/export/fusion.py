@@ -62,12 +62,12 @@ def fused_cloud(
             keep = np.ones(len(world), bool) if before is None else _agrees(world, *before, lens.pinhole)
             # Depth's error grows with depth, so near views count for more.
             finished = voxels.add(np.hstack([world, colours])[keep], points[keep, 2].astype(float) ** -2)
-            spool.write(vertices(finished[:, :3], finished[:, 3:].round()))
+            spool.write(vertices(finished[:, :3], finished[:, 3:].round()).tobytes())
             before = depth, world_from_camera
 
         yield add
         rest = voxels.finish()
-        spool.write(vertices(rest[:, :3], rest[:, 3:].round()))
+        spool.write(vertices(rest[:, :3], rest[:, 3:].round()).tobytes())
         with scratch.open("wb") as file:
             file.write(
                 ply_header(spool.tell() // VERTEX.itemsize, units, "the first camera", f"voxel: {voxels.side:.6g}")

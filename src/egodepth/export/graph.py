@@ -49,7 +49,7 @@ class DepthGraph(nn.Module):
             camera = Camera(own.focal.where(is_own, plain), own.centre.where(is_own, middle))
             return self.network(seen.where(is_own, small) / 255, camera)[0][:, None]
 
-        views = [_levels(_sample(small, bend.sources, "bicubic")) for bend in self.bends] or [small]
+        views = [_levels(_sample(small, bend.get_buffer("sources"), "bicubic")) for bend in self.bends] or [small]
         maps = [inverse_depth(lens, seen) for lens, seen in zip(self.lenses, views, strict=True)]
         inverse = F.interpolate(maps[0], size, mode="bilinear")
         if self.bends:

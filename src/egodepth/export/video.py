@@ -56,7 +56,8 @@ def depth_video(
             canvas[:height, :width] = _fitted(rgb, (width, height))
             canvas[:height, width:] = _fitted(colourise(depth, brightest), (width, height))
             canvas[height:] = canvas[height - 1]
-            frame = av.VideoFrame.from_ndarray(cv2.cvtColor(canvas, cv2.COLOR_RGB2YUV_I420), "yuv420p")
+            planes = np.asarray(cv2.cvtColor(canvas, cv2.COLOR_RGB2YUV_I420), np.uint8)
+            frame = av.VideoFrame.from_ndarray(planes, "yuv420p")
             frame.pts, frame.time_base = next(waiting), Fraction(1, TICKS)
             encode(frame)
 

@@ -47,7 +47,7 @@ class Ruler:
         """The model's card with units and scale. The model is measured, since it may have left the hints' scale."""
         if not self.metres:
             return model.card
-        factor = np.median(hint_lengths(model, self.prepared, list(self.metres)) * list(self.metres.values()))
+        factor = np.nanmedian(hint_lengths(model, self.prepared, list(self.metres)) * list(self.metres.values()))
         if not 0 < factor < np.inf:
             return model.card
         return model.card.model_copy(update={"units": "metres", "scale": model.card.scale * float(factor)})

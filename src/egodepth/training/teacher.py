@@ -39,4 +39,4 @@ class Teacher:
     def _one_scale(self) -> float:
         """The one factor that takes the teacher's unit to the hints'."""
         indices = spread_over(self.prepared.hinted)
-        return float(1 / np.median(hint_lengths(self.model, self.prepared, indices))) if indices else 1.0
+        return float(1 / np.nanmedian(hint_lengths(self.model, self.prepared, indices))) if indices else 1.0
