@@ -27,9 +27,12 @@ def find_usable(glimpses: Sequence[Glimpse]) -> Mask | None:
     if not glimpses:
         return None
     fixed = _bars(np.max([each.rgb.max(2) for each in glimpses], 0))
-    greys = [to_grey(each.rgb) for each in glimpses if np.median(each.flow()) > MOVING]
-    if len(greys) >= FEWEST_GLIMPSES:
-        across, down = _lasting_edges(greys) * ~_grown(fixed, 5, 5)
+    moving = [each.rgb for each in glimpses if np.median(each.flow()) > MOVING]
+    if len(moving) >= FEWEST_GLIMPSES:
+        # A bonnet can be as bright as the road, and differ only in colour.
+        planes = [[to_grey(rgb) for rgb in moving], [cv2.addWeighted(c[..., 0], 1, c[..., 2], -1, 128) for c in moving]]
+        light, colour = map(_lasting_edges, planes)
+        across, down = np.where(light.any(0), light, colour) * ~_grown(fixed, 5, 5)
         across[-3:] = down[-3:] = 0  # Cameras and codecs often spoil the last row.
         fixed |= _stamps(across, down) | _bonnet(across, down, ~fixed)
     return ~_grown(fixed, 3, 3) if 0 < fixed.mean() < 0.8 else None
@@ -47,7 +50,7 @@ def _lasting_edges(greys: list[np.ndarray]) -> Float[np.ndarray, "2 h w"]:
     slopes = np.array([cv2.spatialGradient(grey) for grey in greys], np.float32) / 8
     usual = np.median(slopes, 0)
     strength, scatter = np.hypot(*usual), np.median(np.hypot(*(slopes - usual).swapaxes(0, 1)), 0)
-    return usual * (strength > np.maximum(EDGE, 1.5 * scatter))
+    return usual * (strength > np.maximum(EDGE, 1.25 * scatter))
 
 
 def _stamps(across: np.ndarray, down: np.ndarray) -> Mask:

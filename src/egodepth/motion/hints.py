@@ -44,16 +44,16 @@ class Hints:
 
 
 def make_hints(
-    views: Views, colours: list[UInt8[np.ndarray, "h w 3"]], corners: list[np.ndarray], zoom: float = 1
+    views: Views, colours: list[UInt8[np.ndarray, "h w 3"]], corners: list[np.ndarray], usable: Mask | None = None
 ) -> Hints:
     """`colours` are the frames at the views' size, and `corners` the inverse depths of each frame's corners.
 
-    The hints are for a camera whose focal length is shorter than the views' by the factor `zoom`.
+    Pixels that are not `usable` get no hints, and have no say in the ground.
     """
     frames = range(len(colours))
     usual = [float(np.median(each)) for each in corners]
     matches = [sweep(views, index, Ladder.around(corners[index])) for index in frames]
-    fixed = _fixed_in_frame(views, matches, usual)
+    fixed = np.zeros(colours[0].shape[:2], bool) if usable is None else ~usable
     trusted = [
         _cross_check(views, at, matches, usual[at]) * (_is_clear(matches[at], usual[at]) & ~fixed) for at in frames
     ]
@@ -64,7 +64,7 @@ def make_hints(
     grounds = steady([fit_ground(views, index, trusted[index]) for index in frames])
     if grounds is None:
         found = [np.median(each[each > 0]) for each in trusted if each.any()]
-        scale = np.full(len(frames), USUAL_DEPTH * zoom * np.median(found or usual))
+        scale = np.full(len(frames), USUAL_DEPTH * np.median(found or usual))
     else:
         scale = CAMERA_HEIGHT * np.linalg.norm(grounds, axis=1)
         # Nothing that stands still is under the road, however well it matches there.
@@ -95,7 +95,7 @@ def make_hints(
             hint = np.where(doubtful & ~bare & (carried > 1.15 * np.maximum(road, hint)), carried, hint)
             before = hint * ((hint > NEAR * usual[index]) & (standing == 0))
             hint = np.where(standing > 0, standing, hint)
-        hint = np.where(hint > 0, np.maximum(hint * float(zoom / scale[index]), FARTHEST), 0)
+        hint = np.where(hint > 0, np.maximum(hint / float(scale[index]), FARTHEST), 0)
         hint[sky & ~fixed] = FARTHEST
         hints[index] = hint
     return Hints(hints, scale, grounds is not None)
@@ -125,16 +125,3 @@ def _is_clear(match: Match, usual: float) -> Mask:
     """Good, unambiguous matches, but for the rims of near things, whose depth spreads onto the background."""
     rim = match.inverse_depth > 1.2 * cv2.erode(match.inverse_depth, np.ones((3, 3), np.uint8)) + 0.05 * usual
     return (cv2.blur(match.margin, (3, 3)) > MARGIN) & (cv2.blur(match.cost, (5, 5)) < WORST_COST) & ~rim
-
-
-def _fixed_in_frame(views: Views, matches: list[Match], usual: list[float]) -> Mask:
-    """Time stamps, and a bonnet with all below its edge: texture that stays put, and so seems infinitely far."""
-    textures = np.stack(views.textures).astype(np.float32) - 128
-    far = np.mean([match.inverse_depth < 0.3 * each for match, each in zip(matches, usual, strict=True)], 0) > 0.5
-    contrast = np.abs(textures.mean(0))
-    still = (contrast > 30) & (textures.std(0) < 0.2 * contrast)
-    # A lane's lines stay put too, but they run towards the horizon, and a bonnet's edge runs across.
-    across = cv2.morphologyEx(still.astype(np.uint8), cv2.MORPH_OPEN, np.ones((1, 7), np.uint8))
-    across[: round(0.65 * len(across))] = 0
-    bonnet = np.logical_or.accumulate(cv2.dilate(across, np.ones((3, 15), np.uint8)) > 0)
-    return bonnet | (cv2.dilate((still & far).astype(np.uint8), np.ones((5, 5), np.uint8)) > 0)

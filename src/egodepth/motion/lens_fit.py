@@ -130,9 +130,13 @@ class _LensProblem:
                 break
             # A narrow loss holds on to where it is, so it narrows only as the values settle.
             self._slack *= 0.4 if np.abs(change).max() < 0.03 else 0.9
-        # Three sources of doubt: noise, what leaving out each run would change, and what is left to converge.
-        without = np.array([np.linalg.solve(hessian - n[1:, 1:], n[1:, 0] + n[1:, 1:] @ change) for n in normals])
-        return LensFit(self._values, noise + without.T @ without + 4 * np.outer(change, change))
+        # Where leaving out a run changes the answer by more than noise explains, the doubt grows to match.
+        others = np.array([np.linalg.inv(hessian - each[1:, 1:]) for each in normals])
+        shifts = np.einsum("nij,nj->ni", others, np.array(normals)[:, 1:] @ np.r_[1, change])
+        without = others.diagonal(axis1=1, axis2=2) * (OPTIMISM * self._noise) ** 2
+        excess = (shifts**2 / without).sum(0) / (1 - noise.diagonal() / without + 1e-9).sum(0)
+        growth = np.sqrt(np.maximum(1, excess))
+        return LensFit(self._values, noise * np.outer(growth, growth) + 4 * np.outer(change, change))
 
     def _linearise(self, index: int, width: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """`Problem.cancel` for a run's residuals and their derivatives by the lens's values; and their sizes.

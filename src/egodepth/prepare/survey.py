@@ -8,6 +8,7 @@ from jaxtyping import Bool, Float, Int, UInt8
 
 from egodepth.data.calibration import Size
 from egodepth.data.lens import Lens
+from egodepth.data.masks import resize_mask
 from egodepth.motion.corners import to_grey
 from egodepth.motion.glimpses import fit_area
 from egodepth.motion.hints import make_hints
@@ -104,8 +105,9 @@ def _geometry(shot: list[Keyframe], colours: list[np.ndarray], picker: KeyframeP
         return None
     height, width = colours[0].shape[:2]
     views = Views.of([keyframe.grey for keyframe in shot], camera.resized((width, height)), scene.camera_from_world)
+    usable = None if picker.usable is None else resize_mask(picker.usable, (width, height))
     hints = make_hints(
-        views, colours, [each if len(each) >= FEWEST_POINTS else pooled for each in scene.inverse_depths]
+        views, colours, [each if len(each) >= FEWEST_POINTS else pooled for each in scene.inverse_depths], usable
     )
     return {
         "camera_from_world": scene.camera_from_world,
