@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from egodepth.data.calibration import Calibration
+from egodepth.data.calibration import Calibration, assumed_calibration
 from egodepth.data.masks import Mask
 from egodepth.motion.corners import Corners, Grey, detail, follow, replenish
 from egodepth.motion.reconstruction import step_between
@@ -71,7 +71,9 @@ class KeyframePicker:
         before, after = before.shared(after)
         if _moved(before, after).mean() < 0.6:
             return 0
-        return parallax(to_rays(before.pixels, self.camera), to_rays(after.pixels, self.camera))
+        # A long lens resolves smaller angles, and loses its corners before it would reach the usual one.
+        zoom = max(1, self.camera.fx / assumed_calibration(self.camera.size).fx)
+        return zoom * parallax(to_rays(before.pixels, self.camera), to_rays(after.pixels, self.camera))
 
 
 def _moved(before: Corners, after: Corners) -> np.ndarray:
