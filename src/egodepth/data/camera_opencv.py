@@ -82,7 +82,9 @@ def _numbers(fields: dict[str, Any], keys: Sequence[str], where: str) -> np.ndar
     key = next((key for key in keys if fields.get(key) is not None), None)
     value = fields[key] if key else []
     value = plain_keys(value).get("data") if isinstance(value, dict) else value
-    rows = [row if isinstance(row, list) else [row] for row in (value if isinstance(value, list) else [value])[:16]]
+    rows: list[list[Any]] = [
+        row if isinstance(row, list) else [row] for row in (value if isinstance(value, list) else [value])[:16]
+    ]
     try:
         numbers = np.array([float(cell) for row in rows for cell in row])
     except (TypeError, ValueError, OverflowError):

@@ -82,7 +82,7 @@ class Problem:
         sightings, point, pairs, count = self.sightings, self.sightings.point, len(self._starts), len(self.poses)
         # A pair's motion changes by its frame's step, less its home's step carried over.
         carry = -_adjoint(self._relative())
-        lift = np.zeros((pairs, 6, count, 6))
+        lift: np.ndarray = np.zeros((pairs, 6, count, 6))
         lift[np.arange(pairs), :, self._frames] = np.eye(6)
         lift[np.arange(pairs), :, self._homes] = carry
         lift = lift.reshape(pairs, 6, -1)
@@ -94,7 +94,7 @@ class Problem:
 
         # Schur's complement takes the depths out.
         mixed = np.einsum("nij,ni->nj", by_pose, by_depth)
-        coupling = np.zeros((len(self.inverse_depth), count, 6))
+        coupling: np.ndarray = np.zeros((len(self.inverse_depth), count, 6))
         coupling[point, sightings.frame] = mixed
         np.add.at(coupling, (point, sightings.home), np.einsum("ni,nij->nj", mixed, carry[self._pair]))
         stiffness = sightings.per_point(np.square(by_depth).sum(1))[:, None]

@@ -63,8 +63,8 @@ def replenish(grey: Grey, corners: Corners, first_id: int) -> Corners:
     response = cv2.cornerMinEigenVal(grey, 5)
     response[response < cv2.dilate(response, np.ones((3, 3), np.uint8))] = 0
     response[:3] = response[-3:] = response[:, :3] = response[:, -3:] = 0
-    cells = response[: rows * side, : columns * side].reshape(rows, side, columns, side).swapaxes(1, 2)
-    cells = cells.reshape(rows, columns, side * side)
+    tiles = response[: rows * side, : columns * side].reshape(rows, side, columns, side).swapaxes(1, 2)
+    cells = tiles.reshape(rows, columns, side * side)
     wanted = cells.max(2) > FAINTEST
     column, row = np.minimum(corners.pixels // side, (columns - 1, rows - 1)).astype(int).T
     wanted[row, column] = False
