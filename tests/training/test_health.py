@@ -25,11 +25,19 @@ def parked(tmp_path_factory):
 
 
 def test_smoothness_that_collapses_depth(cli, quick, tmp_path):
-    crushing = settings("losses.hint=0", "losses.smoothness=1000", "losses.normalise=never")
+    crushing = settings(
+        "losses.hint=0",
+        "losses.hint_slope=0",
+        "losses.photometric=1",
+        "losses.smoothness=1000",
+        "losses.normalise=never",
+        "report=true",
+    )
     outcome = cli(*quick(tmp_path, "--steps", 400, *IMPATIENT, *crushing))
     assert outcome.status == 2
     assert "collapsed to a constant" in outcome.err and "losses.smoothness" in outcome.err
     assert not (tmp_path / "model.safetensors").exists()
+    assert "collapsed" in (tmp_path / "report.html").read_text()
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,7 @@ def test_a_run_folder_and_its_result(cli, quick, tmp_path, log_of):
 @pytest.mark.parametrize("preset", sorted(PRESETS.keys() - {"default", "lite"}))
 @pytest.mark.parametrize("form", [["--faithful"], ["--set", "networks.frames=5"]])
 def test_each_papers_preset_steps(cli, quick, tmp_path, log_of, preset, form):
-    assert cli(*quick(tmp_path, "--preset", preset, "--steps", 1, "--size", "128x64", *form)).status == 0
+    assert cli(*quick(tmp_path, "--preset", preset, "--steps", 2, "--size", "128x64", *form)).status == 0
     (entry,) = log_of(tmp_path)
     assert entry["finite"] == 1 and entry["photometric"] > 0
     assert ("pose_hint" in entry) == (form != ["--faithful"])
@@ -146,3 +146,28 @@ def test_a_stopped_run_has_a_model_and_resumes_bit_for_bit(cli, quick, tmp_path,
 def test_help_loads_no_heavy_library():
     code = "import sys, egodepth.cli; print({'torch', 'numpy', 'cv2', 'av', 'pydantic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_init_starts_from_the_models_weights_and_preset(cli, quick, drive, tmp_path):
+    first, second = tmp_path / "first", tmp_path / "second"
+    assert cli(*quick(first, "--steps", 2)).status == 0
+    unchanged = {"optimiser.rate": 1e-30, "report": False}
+    egodepth.train(drive, second, init=first, steps=1, size="96x32", fov=80, seed=1, settings=unchanged)
+    assert json.loads((second / "recipe.json").read_text())["preset"] == "lite"
+    before, after = (egodepth.load(run).networks.named_parameters() for run in (first, second))
+    torch.testing.assert_close(dict(before), dict(after))
+    outcome = cli("train", drive, "-o", tmp_path / "third", "--init", first, "--preset", "laps")
+    assert outcome.status == 2 and "of the preset lite" in outcome.err
+
+
+def test_compiling_without_a_compiler_goes_on(quick, tmp_path):
+    command = [
+        sys.executable,
+        "-m",
+        "egodepth",
+        *quick(tmp_path, "--steps", 2, "--device", "cpu", "--set", "compile=true"),
+    ]
+    ended = subprocess.run(
+        command, env={**os.environ, "CXX": str(tmp_path / "no-compiler")}, capture_output=True, text=True
+    )
+    assert ended.returncode == 0 and "uncompiled" in ended.stderr

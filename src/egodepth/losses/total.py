@@ -26,7 +26,7 @@ class Prediction:
     motion: Motion | None = None
     """A pose network's output. Without one, warping takes the clips' own poses."""
     reference: Float[Tensor, "b h w"] | None = None
-    """The target's inverse depth from its clean view or from a teacher, for `consistency`; 0 where there is none."""
+    """The target's inverse depth from its clean view, for `consistency`; 0 where there is none."""
 
 
 @dataclass(frozen=True)

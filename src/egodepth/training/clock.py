@@ -1,6 +1,9 @@
-"""How much of the budget is spent."""
+"""How much of the budget is spent, and how fast."""
 
 from dataclasses import dataclass
+
+WARM_STEPS = 2
+"""The first steps of a kind compile and allocate."""
 
 
 @dataclass
@@ -21,3 +24,21 @@ class Clock:
     def tick(self, seconds: float) -> None:
         self.step += 1
         self.seconds += seconds
+
+
+@dataclass
+class Speedometer:
+    """Steps a second in the steady state. It starts afresh when the kind of step changes, as after a stable start."""
+
+    kind: object = None
+    steps: int = 0
+    seconds: float = 0
+
+    def add(self, seconds: float, kind: object) -> float:
+        if kind != self.kind:
+            self.kind, self.steps, self.seconds = kind, 0, 0
+        self.steps += 1
+        if self.steps <= WARM_STEPS:
+            return 1 / seconds
+        self.seconds += seconds
+        return (self.steps - WARM_STEPS) / self.seconds

@@ -9,6 +9,7 @@ import torch
 
 from egodepth.augment import Schedule
 from egodepth.data.clips import Clips
+from egodepth.errors import UserError
 from egodepth.networks.vit import Features
 from egodepth.prepare import Prepared
 from egodepth.training.recipe import Recipe
@@ -44,7 +45,14 @@ class Feed:
         self.recipe, self.prepared, self.schedule, self.device = recipe, prepared, schedule, device
         self.teacher = Teacher(recipe.teacher, prepared, device) if recipe.teacher else None
         self.frames = recipe.networks.frames if recipe.networks.pose or recipe.losses.warps else 1
-        self.usable = np.flatnonzero(prepared.hinted) if self.frames == 1 else np.arange(len(prepared))
+        # A clip without hints has doubtful poses too.
+        guided = recipe.losses.hint or recipe.losses.pose_hint or not recipe.networks.pose
+        self.usable = np.flatnonzero(prepared.hinted) if guided else np.arange(len(prepared))
+        if not len(self.usable):
+            raise UserError(
+                "No depth could be measured in this footage: the camera's motion can't be told from what it sees. "
+                "Train on sharp footage from a travelling camera in clear weather, and check --camera or --fov."
+            )
         self._epoch, self._order = -1, self.usable
 
     def batch(self, step: int, fraction: float) -> Batch:

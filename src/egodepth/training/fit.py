@@ -20,7 +20,7 @@ from egodepth.model.card import Units
 from egodepth.prepare import Prepared
 from egodepth.progress import bar, notice
 from egodepth.training.checkpoint import Checkpoint, save_checkpoint
-from egodepth.training.clock import Clock
+from egodepth.training.clock import Clock, Speedometer
 from egodepth.training.health import Health
 from egodepth.training.metres import Ruler
 from egodepth.training.pictures import target_picture
@@ -28,8 +28,6 @@ from egodepth.training.run import Run
 from egodepth.training.trainer import Trainer
 
 LOG_STEPS = 10
-WARM_STEPS = 2
-"""The first steps compile and allocate, and are left out of the speed."""
 PREVIEWS = 4
 
 
@@ -61,7 +59,7 @@ class Fit:
         """Spends the budget. Ctrl-C saves the run after the step in hand, then raises KeyboardInterrupt."""
         trainer, clock, recipe = self.trainer, self.clock, self.trainer.recipe
         recent: list[dict[str, Tensor]] = []
-        first, steady_seconds, note = clock.step, 0.0, ""
+        meter, note = Speedometer(), ""
         ticked = saved = time.monotonic()
         with _deferred_interrupt() as interrupted, bar("Learning", 1) as progress:
             while clock.fraction < 1 and not interrupted.is_set():
@@ -69,11 +67,7 @@ class Fit:
                 recent.append(trainer.step(clock.step, clock.fraction))
                 now = time.monotonic()
                 clock.tick(now - ticked)
-                ticked, taken = now, clock.step - first
-                steady_seconds += (now - began) * (taken > WARM_STEPS)
-                self.speed = recipe.batch * (
-                    (taken - WARM_STEPS) / steady_seconds if taken > WARM_STEPS else 1 / (now - began)
-                )
+                ticked, self.speed = now, recipe.batch * meter.add(now - began, trainer.stage.starting)
                 if clock.step % LOG_STEPS == 0 or clock.fraction >= 1:
                     note, recent = f"loss {self._log(recent).get('loss', math.nan):.4f}", []
                 progress.update(clock.fraction, note)

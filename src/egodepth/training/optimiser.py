@@ -46,12 +46,12 @@ class Optimiser:
             parameter.grad = None
         self._before = [buffer.clone() for buffer in self.statistics]
 
-    def step(self, loss: Tensor, fraction: float) -> Tensor:
+    def step(self, loss: Tensor, fraction: float, boost: float = 1) -> Tensor:
         """Descends `loss`, unless it or its gradient is not finite. Returns whether it did, without waiting to know."""
         loss.backward()
         norm = nn.utils.get_total_norm([p.grad for p in self.parameters.values() if p.grad is not None])
         finite = (norm + loss.detach()).isfinite()
-        factor = rate_factor(self.settings, fraction)
+        factor = boost * rate_factor(self.settings, fraction)
         excess = (norm / self.settings.clip).clamp(min=1) if self.settings.clip else torch.ones_like(norm)
         for name, momentum in self.momenta.items():
             if (gradient := self.parameters[name].grad) is not None:

@@ -11,6 +11,7 @@ from egodepth.networks import NetworkSettings
 from egodepth.prepare import PrepareSettings
 from egodepth.settings import Settings
 from egodepth.training.metres import MetresSettings
+from egodepth.training.start import StartSettings
 
 BUDGETS = ("minutes", "steps", "epochs")
 Fraction = Annotated[float, Field(ge=0, le=1)]
@@ -70,8 +71,8 @@ class Recipe(Settings):
     batch: int = Field(ge=1, le=4096)
     networks: NetworkSettings
     losses: LossSettings
-    hints_until: Fraction | None = None
-    """The stable start: the two hint terms fade out by this fraction of the budget. None keeps them."""
+    start: StartSettings | None = None
+    """Without a stable start, every term has its weight throughout."""
     init: Path | None = None
     """A trained model whose networks and weights the run starts from."""
     teacher: Path | None = None
@@ -106,6 +107,8 @@ class Recipe(Settings):
             raise ValueError("no loss term would teach depth; give losses.photometric or losses.hint a weight")
         if self.prepare.faithful and (losses.hint or losses.pose_hint or not self.networks.pose):
             raise ValueError("hints, and warping without a pose network, need geometry; leave out --faithful")
+        if self.start and not (losses.hint and losses.warps):
+            raise ValueError("the stable start hands over from losses.hint to losses.photometric; set start=null")
         if losses.explainability and not self.networks.explainability:
             raise ValueError("losses.explainability needs networks.explainability=true")
         return self

@@ -9,7 +9,7 @@ from egodepth.augment import Schedule
 from egodepth.data.clips import Clips
 from egodepth.devices import autocast
 from egodepth.errors import UserError
-from egodepth.losses import Prediction, objective
+from egodepth.losses import LossSettings, Prediction, objective
 from egodepth.model.file import read_model
 from egodepth.networks import Networks, build_networks
 from egodepth.networks.pretrained import mismatches
@@ -21,8 +21,7 @@ from egodepth.training.feed import Batch, Draw, Feed, seed_for
 from egodepth.training.health import vital_signs
 from egodepth.training.optimiser import Optimiser
 from egodepth.training.recipe import Recipe
-
-HINT_TERMS = ("hint", "hint_slope", "pose_hint")
+from egodepth.training.start import HINT_TERMS, Stage, hints_alone, stage_at
 
 
 def fresh_networks(recipe: Recipe, pretrained: bool = True) -> Networks:
@@ -47,6 +46,7 @@ class Trainer:
         self.epoch_size = len(feed.usable)
         self.feed = Bank(feed, self.networks.depth, recipe.bank) if recipe.bank else feed
         self.predict, self.objective = self._predict, objective
+        self.stage = Stage()
         self.waited = 0.0
         """Seconds spent fetching, augmenting and encoding batches."""
 
@@ -63,14 +63,18 @@ class Trainer:
         self.waited += time.perf_counter() - asked
         torch.manual_seed(seed_for(self.recipe.seed, Draw.STEP, number))
 
+        self.stage = stage = stage_at(self.recipe.start, number, fraction)
         self.optimiser.begin()
-        prediction = self.predict(batch)
-        loss = self.objective(self.recipe.losses, batch.clips, prediction)
-        guidance = self._guidance(fraction)
-        total = torch.stack(
-            [term * guidance if name in HINT_TERMS else term for name, term in loss.terms.items()]
-        ).sum()
-        finite = self.optimiser.step(total, fraction)
+        if stage.starting:
+            losses = hints_alone(self.recipe.losses)
+            prediction = self._predict(batch, losses)
+            loss = objective(losses, batch.clips, prediction)
+        else:
+            prediction = self.predict(batch, self.recipe.losses)
+            loss = self.objective(self.recipe.losses, batch.clips, prediction)
+        terms = [term * stage.guidance if name in HINT_TERMS else term for name, term in loss.terms.items()]
+        total = torch.stack(terms).sum()
+        finite = self.optimiser.step(total, fraction, stage.boost)
 
         finest = prediction.inverse_depths[0]
         predicted = prediction.motion.source_from_target if prediction.motion else None
@@ -78,12 +82,8 @@ class Trainer:
         figures = {"loss": total, **loss.terms, **loss.statistics, **signs, "finite": finite}
         return {name: value.detach().float() for name, value in figures.items()}
 
-    def _guidance(self, fraction: float) -> float:
-        until = self.recipe.hints_until
-        return 1 if until is None else min(1, 3 * (1 - fraction / until)) if fraction < until else 0
-
-    def _predict(self, batch: Batch) -> Prediction:
-        clips, losses = batch.clips, self.recipe.losses
+    def _predict(self, batch: Batch, losses: LossSettings) -> Prediction:
+        clips = batch.clips
         with autocast(self.device, self.recipe.precision):
             seen = clips.views if losses.both_directions else clips.target_view[:, None]
             inverse_depths = self._inverse_depths(seen, clips, batch.features)

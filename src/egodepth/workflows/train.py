@@ -12,6 +12,7 @@ from egodepth.data.inputs import Selection, open_inputs
 from egodepth.devices import pick_device
 from egodepth.errors import UserError
 from egodepth.evaluation.depth import samples
+from egodepth.training.health import TrainingFailed
 from egodepth.training.launch import Outcome, plan, train_run
 from egodepth.training.resolve import merge, nest
 from egodepth.training.run import Run, read_recipe
@@ -62,7 +63,15 @@ def train(
     validation = list(samples(open_inputs([Path(val)], Selection(root=selection.root), "test"))) if val else []
     with run.claimed(), torch.random.fork_rng([chosen] if chosen.type == "cuda" else []):
         recipe = plan(wishes, footages, run, chosen, resume)
-        outcome = train_run(recipe, footages, run, chosen, resume=resume, started=started, validation=validation)
-        if recipe.report:
-            report([run.folder], device=device, overwrite=True)
+
+        def write_report() -> None:
+            if recipe.report:
+                report([run.folder], device=device, overwrite=True)
+
+        try:
+            outcome = train_run(recipe, footages, run, chosen, resume=resume, started=started, validation=validation)
+        except TrainingFailed:
+            write_report()
+            raise
+        write_report()
     return outcome
