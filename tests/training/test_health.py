@@ -46,7 +46,9 @@ def test_smoothness_that_collapses_depth(cli, quick, tmp_path):
 def test_a_parked_camera_under_the_published_recipe(cli, parked, tmp_path, automask, symptom):
     small = settings("networks.depth=lite", "networks.pose=poseexp", "networks.pretrained=false")
     recipe = ["--preset", "monodepth2", "--faithful", "--size", "96x32", "--batch", 2, "--steps", 400, *small]
-    outcome = cli("train", parked, "-o", tmp_path, *recipe, *IMPATIENT, *settings(f"losses.automask={automask}"))
+    outcome = cli(
+        "train", parked, "-o", tmp_path, *recipe, *IMPATIENT, *settings(f"losses.automask={automask}", "losses.ssim=0")
+    )
     assert outcome.status == 2
     assert symptom in outcome.err and "parked" in outcome.err
 

@@ -63,11 +63,11 @@ def test_python_api_epochs_and_config(drive, tmp_path, log_of):
 
 
 def test_minutes_count_from_the_commands_start(drive, tmp_path, log_of):
-    settings = {"networks.pretrained": False}
-    began = time.monotonic() - 54
-    egodepth.train(drive, tmp_path, preset="lite", minutes=1, size="96x32", fov=80, settings=settings, started=began)
+    settings = {"networks.pretrained": False, "report": False}
+    began = time.monotonic() - 12
+    egodepth.train(drive, tmp_path, preset="lite", minutes=0.25, size="96x32", fov=80, settings=settings, started=began)
     assert log_of(tmp_path)[-1]["fraction"] == 1
-    assert log_of(tmp_path)[-1]["seconds"] < 30
+    assert log_of(tmp_path)[-1]["seconds"] < 10
 
 
 def test_a_run_is_replaced_only_on_request_and_only_its_own_files(cli, quick, tmp_path):

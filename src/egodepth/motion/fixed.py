@@ -60,8 +60,10 @@ def _stamps(across: np.ndarray, down: np.ndarray) -> Mask:
     doubled = 2 * np.arctan2(down, across)
     density, *bias = (cv2.blur(sharp * each, (15, 9)) for each in (1.0, np.cos(doubled), np.sin(doubled)))
     writing = density - np.hypot(*bias) > 0.2
-    writing[round(MARGINS * height) : round((1 - MARGINS) * height)] = False
-    strokes = _grown(writing, 15, 9) & sharp
+    # A cluster that reaches into the middle is part of the scene, such as a car that is being followed.
+    clusters = _regions(_grown(writing, 15, 9))[0]
+    middle = np.s_[round(MARGINS * height) : round((1 - MARGINS) * height)]
+    strokes = (clusters > 0) & ~np.isin(clusters, clusters[middle][writing[middle]]) & sharp
     # A clock's last digits change too fast to last, so each box reaches a little further along its line.
     boxes = np.zeros((height, width), bool)
     for x, y, columns, rows, _ in _regions(_grown(strokes, width // 16 | 1, 3))[1]:

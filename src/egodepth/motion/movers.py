@@ -25,7 +25,7 @@ def unexplained_motion(views: Views, inverse_depths: list[Map]) -> list[Map]:
     solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
     solver.setFinestScale(0)
     solver.setGradientDescentIterations(4)
-    grid = np.dstack(np.indices(views.textures[0].shape, np.float32)[::-1])
+    grid = np.dstack([*np.indices(views.textures[0].shape, np.float32)[::-1]])
 
     def pulled(picture: np.ndarray, flow: Float[np.ndarray, "h w 2"]) -> np.ndarray:
         return cv2.remap(picture, grid + flow, None, cv2.INTER_LINEAR)
@@ -37,7 +37,7 @@ def unexplained_motion(views: Views, inverse_depths: list[Map]) -> list[Map]:
     for index, own in enumerate(views.textures):
         # The frame before sees all of this one, if the camera goes forwards.
         other = abs(index - 1)
-        flows.append(solver.calc(own, views.textures[other], None))
+        flows.append(solver.calc(own, views.textures[other], None))  # type: ignore[call-overload]
         across, down, _ = views.project(index, other, inverse_depths[index])
         rigid = cv2.remap(views.textures[other], across, down, cv2.INTER_LINEAR)
         free = pulled(views.textures[other], flows[-1])

@@ -113,7 +113,8 @@ def _resect(
     corners: Corners, points: Float[np.ndarray, "n 3"], later: Iterable[Corners], camera: Calibration
 ) -> list[Pose]:
     """The pose from which each later frame sees the corners, which lie at `points`. Each starts from the last."""
-    turn, shift, matrix, poses = np.zeros((3, 1)), np.zeros((3, 1)), camera.matrix(), []
+    turn: np.ndarray = np.zeros((3, 1))
+    shift, matrix, poses = turn.copy(), camera.matrix(), []
     for seen in later:
         known, seen = corners.shared(seen)
         world, pixels = points[np.searchsorted(corners.ids, known.ids)], seen.pixels.astype(float)

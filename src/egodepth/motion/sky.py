@@ -23,7 +23,8 @@ def find_sky(rgb: UInt8[np.ndarray, "h w 3"], elevation: Map, nearness: Map) -> 
     is_white = (green > 0.8 * max(160, green[: len(green) // 2].max())) & (blue > red - 12)
     coloured = (is_blue | is_white) & (elevation > 0)
     flat = coloured & (cv2.morphologyEx(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), cv2.MORPH_GRADIENT, square) < FLAT)
-    count, region = cv2.connectedComponents(flat.astype(np.uint8), connectivity=4)
+    count, labels = cv2.connectedComponents(flat.astype(np.uint8), connectivity=4)
+    region: np.ndarray = labels
 
     def share(mask: Mask) -> np.ndarray:
         return np.bincount(region[mask], minlength=count) / np.maximum(area, 1)

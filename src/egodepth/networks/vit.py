@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from pydantic import Field, PositiveInt, model_validator
 from timm.layers import resample_abs_pos_embed
-from torch import Tensor
+from torch import Tensor, nn
 
 from egodepth.errors import UserError
 from egodepth.geometry import Camera
@@ -22,12 +22,12 @@ Features = Float[Tensor, "b layers tokens channels"]
 
 
 class VitSettings(Settings):
-    taps: tuple[PositiveInt, ...] = Field((3, 6, 9, 12), min_length=1)
+    taps: tuple[PositiveInt, ...] = Field((6, 9, 12), min_length=1)
     """The blocks, counted from 1, whose outputs the head reads. Those after the last are dropped."""
     unfrozen: int = Field(0, ge=0)
     """How many of the last blocks learn."""
     width: int = Field(96, ge=16, le=1024, multiple_of=8)
-    dropout: float = Field(0.1, ge=0, lt=1)
+    dropout: float = Field(0.2, ge=0, lt=1)
 
     @model_validator(mode="after")
     def _some_block_is_frozen(self) -> Self:
@@ -51,8 +51,8 @@ class VitDepth(DepthNetwork):
         self.encoder.blocks = self.encoder.blocks[: max(settings.taps)]
         self.encoder.blocks[self.frozen :].requires_grad_(True)
         self.head = TokenHead(len(settings.taps) * vit.embed_dim, settings.width, settings.dropout)
-        for name in ("mean", "std"):
-            self.register_buffer(name, torch.tensor(self.encoder.pretrained_cfg[name]).view(3, 1, 1))
+        statistics: Any = vit.pretrained_cfg
+        self.mean, self.std = (nn.Buffer(torch.tensor(statistics[name]).view(3, 1, 1)) for name in ("mean", "std"))
 
     def load_pretrained(self, weights: Path | None) -> None:
         load_pretrained(self.encoder, self.name, weights)

@@ -1,6 +1,9 @@
 """Augmented views with their frozen features, kept so that one pass of the encoder feeds many steps."""
 
 from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -10,34 +13,62 @@ from torch import Tensor
 from egodepth.data.clips import Clips
 from egodepth.devices import autocast
 from egodepth.geometry import Camera, Rigid
+from egodepth.model.inference import frozen
 from egodepth.networks.vit import VitDepth
 from egodepth.training.feed import Batch, Draw, Feed, generator_for
 from egodepth.training.recipe import BankSettings
 
 GROUP = 4
 """Clips drawn and encoded together."""
+AHEAD = 3
+"""Groups that are ordered before they are needed."""
+
+Rows = dict[str, Tensor]
 
 
 class Bank:
     """A ring of bounded size. New views come in under the policy of the moment, and push out the oldest.
 
-    They come fastest at the start and ever slower after, since a view that comes late is hardly used.
+    A thread encodes them while the head learns, but the step at which each comes in does not depend on timing.
     A checkpoint holds only when each group was drawn, and resuming encodes those groups again.
     """
 
     def __init__(self, feed: Feed, network: VitDepth, settings: BankSettings) -> None:
-        self.feed, self.network, self.settings, self.recipe = feed, network, settings, feed.recipe
-        self.ring: dict[str, Tensor] = {}
+        self.feed, self.settings, self.recipe = feed, settings, feed.recipe
+        self.network = frozen(network, feed.device, self.recipe.precision)
+        self.ring: Rows = {}
         self.capacity = 0
         self.written = 0
         self.owed = 0.0
         self.groups: deque[tuple[int, float, int]] = deque()
         """For each group still in the ring: its number, the fraction it was drawn at, and `written` before it."""
+        self.ordered: deque[tuple[int, float]] = deque((number, 0.0) for number in range(AHEAD))
+        self._coming: deque[Future[Rows]] = deque()
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Gives the encoder half the cores. The head's many small operations gain little from more."""
+        threads = torch.get_num_threads()
+        share = max(1, threads // 2)
+        self._encoder = ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(share,))
+        torch.set_num_threads(share)
+        try:
+            stored, self.groups = self.groups, deque()
+            for number, fraction, self.written in stored:
+                self._store(number, fraction, self._encode(number, fraction))
+            self._coming = deque(self._encoder.submit(self._encode, *order) for order in self.ordered)
+            yield
+        finally:
+            self._encoder.shutdown(cancel_futures=True)
+            torch.set_num_threads(threads)
+            self.ring = {}
 
     def batch(self, step: int, fraction: float) -> Batch:
-        self.owed += self.recipe.batch * 2 * (1 - fraction) / self.settings.reuse
-        while self.owed > 0 or not self.groups:
-            self.owed -= self._add(self.groups[-1][0] + 1 if self.groups else 0, fraction)
+        self.owed += self.recipe.batch / self.settings.reuse
+        while self.owed > 0:
+            self.ordered.append((self.ordered[-1][0] + 1, fraction))
+            self._coming.append(self._encoder.submit(self._encode, *self.ordered[-1]))
+            self.owed -= self._store(*self.ordered.popleft(), self._coming.popleft().result())
         picker = generator_for(self.recipe.seed, Draw.BANK, step)
         slots = torch.randint(min(self.written, self.capacity), (self.recipe.batch,), generator=picker)
         rows = {name: column.index_select(0, slots.to(column.device)) for name, column in self.ring.items()}
@@ -45,15 +76,12 @@ class Bank:
         return Batch(_unpack(rows), rows["features"], clean)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"owed": self.owed, "groups": list(self.groups)}
+        return {"owed": self.owed, "groups": list(self.groups), "ordered": list(self.ordered)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.owed = state["owed"]
-        for number, fraction, self.written in state["groups"]:
-            self._add(number, fraction)
+        self.owed, self.groups, self.ordered = state["owed"], deque(state["groups"]), deque(state["ordered"])
 
-    def _add(self, number: int, fraction: float) -> int:
-        """Encodes one group, and returns how many views that took."""
+    def _encode(self, number: int, fraction: float) -> Rows:
         clips = self.feed.clips(number, GROUP, fraction)
         twin = torch.arange(GROUP, device=self.feed.device)
         rows = _pack(clips)
@@ -66,7 +94,11 @@ class Bank:
             twin = torch.cat([twin.masked_scatter(spoiled, twins), twins])
         with autocast(self.feed.device, self.recipe.precision):
             rows["features"] = self.network.encode(_unpack(rows).target_view)
-        rows["twin"] = twin
+        return rows | {"twin": twin}
+
+    def _store(self, number: int, fraction: float, rows: Rows) -> int:
+        """Returns how many views the group has."""
+        twin = rows["twin"]
         if not self.ring:
             row_bytes = sum(column[0].nbytes for column in rows.values())
             self.capacity = max(2 * GROUP, self.settings.megabytes * 2**20 // row_bytes)
@@ -82,7 +114,7 @@ class Bank:
         return len(twin)
 
 
-def _pack(clips: Clips) -> dict[str, Tensor]:
+def _pack(clips: Clips) -> Rows:
     """Plain tensors with a row for each clip, the pictures in 8 bits."""
     rows = {name: (getattr(clips, name) * 255).round().byte() for name in ("frames", "views")}
     rows |= {"focal": clips.camera.focal, "centre": clips.camera.centre}
@@ -95,7 +127,7 @@ def _pack(clips: Clips) -> dict[str, Tensor]:
     return rows
 
 
-def _unpack(rows: dict[str, Tensor]) -> Clips:
+def _unpack(rows: Rows) -> Clips:
     return Clips(
         frames=rows["frames"] / 255,
         views=rows["views"] / 255,

@@ -1,5 +1,6 @@
 """Batches for the trainer. Each is a function of the seed and its number, so a resumed run sees the same ones."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
@@ -54,6 +55,10 @@ class Feed:
                 "Train on sharp footage from a travelling camera in clear weather, and check --camera or --fov."
             )
         self._epoch, self._order = -1, self.usable
+
+    def running(self) -> AbstractContextManager[None]:
+        """Batches are drawn inside this."""
+        return nullcontext()
 
     def batch(self, step: int, fraction: float) -> Batch:
         return Batch(self.clips(step, self.recipe.batch, fraction))

@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -52,11 +52,20 @@ class Fit:
         self.trainer.optimiser.load_state_dict(checkpoint.tensors.get("optimiser", {}))
         self.health, self.speed = Health(checkpoint.state["health"]), checkpoint.state["speed"]
         self.run.rewind_log(checkpoint.state["log_bytes"])
-        if self.clock.fraction < 1:
-            self.trainer.feed.load_state_dict(checkpoint.state["feed"])
+        self.trainer.feed.load_state_dict(checkpoint.state["feed"])
 
     def learn(self) -> None:
         """Spends the budget. Ctrl-C saves the run after the step in hand, then raises KeyboardInterrupt."""
+        with ExitStack() as stack:
+            if self.clock.fraction < 1:
+                stack.enter_context(self.trainer.feed.running())
+            interrupted = self._steps()
+        self.save()
+        if interrupted:
+            notice(f"Stopped at step {self.clock.step}. The model in {self.run.folder} is usable; --resume goes on.")
+            raise KeyboardInterrupt
+
+    def _steps(self) -> bool:
         trainer, clock, recipe = self.trainer, self.clock, self.trainer.recipe
         recent: list[dict[str, Tensor]] = []
         meter, note = Speedometer(), ""
@@ -74,10 +83,7 @@ class Fit:
                 if now - saved >= recipe.checkpoint_seconds and clock.fraction < 1:
                     self.save()
                     saved = time.monotonic()
-            self.save()
-        if interrupted.is_set():
-            notice(f"Stopped at step {clock.step}. The model in {self.run.folder} is usable; --resume goes on.")
-            raise KeyboardInterrupt
+        return interrupted.is_set()
 
     def save(self) -> None:
         trainer, recipe = self.trainer, self.trainer.recipe
@@ -102,10 +108,11 @@ class Fit:
         self._preview(model)
 
     def _log(self, recent: list[dict[str, Tensor]]) -> dict[str, float]:
-        names = list(recent[-1])
-        table = torch.stack([torch.stack([figures[name] for name in names]) for figures in recent]).cpu()
-        table = table.where(table.isfinite(), math.nan).nanmean(0).tolist()
-        means = {name: mean for name, mean in zip(names, table, strict=True) if math.isfinite(mean)}
+        means = {}
+        for name in recent[-1]:
+            values = torch.stack([figures[name] for figures in recent if name in figures]).cpu()
+            if (finite := values[values.isfinite()]).numel():
+                means[name] = finite.mean().item()
         clock, batch = self.clock, self.trainer.recipe.batch
         self.run.record(
             {

@@ -95,13 +95,12 @@ def train_run(
         load(recipe.teacher)
     networks = fresh_networks(recipe, pretrained=checkpoint is None)
 
-    seconds = 60 * recipe.minutes if recipe.minutes else None
     prepared = prepare(
         footages,
         recipe.prepare,
         recipe.size,
         recipe.networks.frames,
-        seconds=seconds * recipe.prepare_share if seconds and not checkpoint else None,
+        seconds=None if checkpoint else _preparation_seconds(recipe),
         only=checkpoint.state["footage"]["stretches"] if checkpoint else None,
     )
     ruler = make_ruler(recipe.metres, footages, prepared)
@@ -128,6 +127,13 @@ def train_run(
 
 def _camera(footage: Footage) -> Any:
     return footage.calibration and footage.calibration.model_dump(mode="json")
+
+
+def _preparation_seconds(recipe: Recipe) -> float | None:
+    """A short run gains more from seeing varied footage than from a few more steps."""
+    if not recipe.minutes:
+        return None
+    return 60 * recipe.minutes * (recipe.prepare_share or min(0.4, max(0.17, 0.4 / math.sqrt(recipe.minutes))))
 
 
 def _new_clock(recipe: Recipe, clips: int, started: float) -> Clock:

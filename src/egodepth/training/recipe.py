@@ -47,7 +47,7 @@ class OptimiserSettings(Settings):
 class BankSettings(Settings):
     """How a frozen encoder's features are kept and used again."""
 
-    reuse: float = Field(8, ge=1)
+    reuse: float = Field(7, ge=1)
     """Training samples for each view that is encoded."""
     megabytes: PositiveInt = 1600
 
@@ -80,8 +80,8 @@ class Recipe(Settings):
     optimiser: OptimiserSettings = OptimiserSettings()
     bank: BankSettings | None = None
     prepare: PrepareSettings = PrepareSettings()
-    prepare_share: float = Field(0.17, gt=0, lt=1)
-    """The most of `minutes` that preparation may take."""
+    prepare_share: float | None = Field(None, gt=0, lt=1)
+    """The most of `minutes` that preparation may take. By default, the shorter the run the more."""
     metres: MetresSettings = MetresSettings()
 
     health: HealthSettings = HealthSettings()

@@ -48,7 +48,7 @@ class Trainer:
         self.predict, self.objective = self._predict, objective
         self.stage = Stage()
         self.waited = 0.0
-        """Seconds spent fetching, augmenting and encoding batches."""
+        """Seconds spent waiting for batches."""
 
     def compile(self) -> None:
         """On a CPU only the loss gains enough; the networks there already run in the vendor's kernels."""
