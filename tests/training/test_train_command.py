@@ -22,6 +22,7 @@ TINY_VIT = [
     *("--preset", "default", "--size", "112x42", "--set", "networks.encoder=vit_tiny_patch16_224"),
     *("--set", "networks.vit.taps=[1,2]", "--set", "bank.megabytes=1", "--set", "losses.consistency=1"),
 ]
+LONG_RUN = [*TINY_VIT, "--set", "networks.vit.unfrozen=1", "--set", "losses.photometric=1"]
 
 
 def same_weights(one, other):
@@ -109,7 +110,7 @@ def test_missing_weights_stop_the_run(cli, drive, tmp_path):
     assert outcome.status == 2 and "networks.weights" in outcome.err
 
 
-@pytest.mark.parametrize("preset", [[], TINY_VIT], ids=["end to end", "bank"])
+@pytest.mark.parametrize("preset", [[], TINY_VIT, LONG_RUN], ids=["end to end", "bank", "bank and unfrozen blocks"])
 def test_a_damaged_last_checkpoint_falls_back_and_resumes_bit_for_bit(cli, quick, tmp_path, preset):
     more = [*preset, "--device", "cpu", "--steps", 14, "--set", "checkpoint_seconds=1e-9"]
     alone, resumed = tmp_path / "alone", tmp_path / "resumed"

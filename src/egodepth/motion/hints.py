@@ -61,7 +61,8 @@ def make_hints(
     confirmed = [(trusted[at][edges[at]] > 0).sum() / (edges[at].sum() + 1) for at in frames]
     if np.median(confirmed) < LEAST_CONFIRMED:
         trusted = [np.zeros_like(each) for each in trusted]
-    grounds = steady([fit_ground(views, index, trusted[index]) for index in frames])
+    # A car that keeps pace seems far away, and can fill enough of the lane to outvote the road.
+    grounds = steady([fit_ground(views, at, trusted[at] * (trusted[at] > 0.3 * usual[at])) for at in frames])
     if grounds is None:
         found = [np.median(each[each > 0]) for each in trusted if each.any()]
         scale = np.full(len(frames), USUAL_DEPTH * np.median(found or usual))

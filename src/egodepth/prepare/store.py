@@ -15,7 +15,7 @@ from egodepth.prepare.plan import Stretch
 from egodepth.prepare.settings import PrepareSettings
 from egodepth.prepare.survey import COLUMNS, Pictures, Survey, adjacent_frames, survey
 
-FORMAT = 8
+FORMAT = 9
 """Raise it with any change to what `prepare` or `motion` computes, so that older entries are not used."""
 
 

@@ -21,7 +21,7 @@ from egodepth.training.feed import Batch, Draw, Feed, seed_for
 from egodepth.training.health import vital_signs
 from egodepth.training.optimiser import Optimiser
 from egodepth.training.recipe import Recipe
-from egodepth.training.start import HINT_TERMS, Stage, hints_alone, stage_at
+from egodepth.training.start import HINT_TERMS, Stage, hints_alone, make_shallow, stage_at
 
 
 def fresh_networks(recipe: Recipe, pretrained: bool = True) -> Networks:
@@ -32,7 +32,10 @@ def fresh_networks(recipe: Recipe, pretrained: bool = True) -> Networks:
             raise UserError(f"{recipe.init} has other networks than this recipe: {faults}. Leave networks.* as it is.")
         networks.load_state_dict(trained)
         return networks
-    return build_networks(recipe.networks, pretrained=pretrained and recipe.networks.pretrained)
+    networks = build_networks(recipe.networks, pretrained)
+    if recipe.start:
+        make_shallow(networks)
+    return networks
 
 
 class Trainer:
@@ -74,7 +77,7 @@ class Trainer:
             loss = self.objective(self.recipe.losses, batch.clips, prediction)
         terms = [term * stage.guidance if name in HINT_TERMS else term for name, term in loss.terms.items()]
         total = torch.stack(terms).sum()
-        finite = self.optimiser.step(total, fraction, stage.boost)
+        finite = self.optimiser.step(total, stage.fraction, stage.boost)
 
         finest = prediction.inverse_depths[0]
         predicted = prediction.motion.source_from_target if prediction.motion else None
