@@ -54,7 +54,7 @@ def hints_alone(losses: LossSettings) -> LossSettings:
 
 
 def make_shallow(networks: nn.Module) -> None:
-    """Closes the residual branches of a ResNet that learns from scratch. At full depth its first gradients are noise."""
+    """Closes the residual branches of a ResNet that learns from scratch. At full depth, its gradients are noise."""
     for block in networks.modules():
         if isinstance(block, Bottleneck):
             nn.init.zeros_(block.residual[-1].get_parameter("weight"))
