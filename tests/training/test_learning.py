@@ -53,7 +53,9 @@ def test_default_holds_in_weather(default, seen):
 def test_each_papers_preset_learns_the_street(footage, seen, constant, tmp_path, preset):
     steps = 80 if preset == "monodepth2" else 200
     egodepth.train(footage, tmp_path, preset=preset, steps=steps, batch=4, size="160x48", fov=80)
-    assert evaluate(egodepth.load(tmp_path).depth, seen)["abs_rel"] < 0.6 * constant
+    error = evaluate(egodepth.load(tmp_path).depth, seen)["abs_rel"]
+    print(f"{preset}: AbsRel {error:.3f}, a constant's {constant:.3f}")
+    assert error < 0.6 * constant
 
 
 def test_lite_learns_from_a_teacher(default, footage, seen, constant, tmp_path):
