@@ -35,7 +35,7 @@ class Bank:
 
     def __init__(self, feed: Feed, network: VitDepth, settings: BankSettings) -> None:
         self.feed, self.settings, self.recipe = feed, settings, feed.recipe
-        self.network = frozen(network, feed.device, self.recipe.precision)
+        self.network = network
         self.ring: Rows = {}
         self.capacity = 0
         self.written = 0
@@ -48,6 +48,8 @@ class Bank:
     @contextmanager
     def running(self) -> Iterator[None]:
         """Gives the encoder half the cores. The head's many small operations gain little from more."""
+        # Copied only now, since a resumed run gets its weights after the bank is made.
+        self._frozen = frozen(self.network, self.feed.device, self.recipe.precision)
         threads = torch.get_num_threads()
         share = max(1, threads // 2)
         self._encoder = ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(share,))
@@ -93,7 +95,7 @@ class Bank:
             twins = torch.arange(GROUP, len(rows["views"]), device=twin.device)
             twin = torch.cat([twin.masked_scatter(spoiled, twins), twins])
         with autocast(self.feed.device, self.recipe.precision):
-            rows["features"] = self.network.encode(_unpack(rows).target_view)
+            rows["features"] = self._frozen.encode(_unpack(rows).target_view)
         return rows | {"twin": twin}
 
     def _store(self, number: int, fraction: float, rows: Rows) -> int:
