@@ -41,7 +41,7 @@ class VitDepth(DepthNetwork):
 
     def __init__(self, encoder: str, settings: VitSettings) -> None:
         super().__init__()
-        vit: Any = timm.create_model(encoder, num_classes=0, weight_init="skip")
+        vit: Any = timm.create_model(encoder, num_classes=0)
         if not isinstance(vit, timm.models.VisionTransformer) or len(vit.blocks) < max(settings.taps):
             raise UserError(f"{encoder} is not a vision transformer of {max(settings.taps)} blocks. Name one that is.")
         self.name, self.taps = encoder, settings.taps
