@@ -9,7 +9,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -21,6 +20,7 @@ from egodepth.prepare import Prepared
 from egodepth.progress import bar, notice
 from egodepth.training.checkpoint import Checkpoint, save_checkpoint
 from egodepth.training.clock import Clock, Speedometer
+from egodepth.training.exhibits import spread
 from egodepth.training.health import Health
 from egodepth.training.metres import Ruler
 from egodepth.training.pictures import target_picture
@@ -130,9 +130,7 @@ class Fit:
         return means
 
     def _preview(self, model: Model) -> None:
-        count = len(self.prepared)
-        indices = np.unique((np.arange(PREVIEWS) + 0.5) * count // PREVIEWS).astype(int).tolist()
-        shots = [target_picture(self.prepared, index) for index in indices]
+        shots = [target_picture(self.prepared, index) for index in spread(len(self.prepared), PREVIEWS)]
         preview([rgb for rgb, _ in shots], list(model.depths(shots)), self.run.preview(self.clock.step))
 
 
