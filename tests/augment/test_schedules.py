@@ -102,7 +102,7 @@ def test_a_log_is_never_run(tmp_path):
         ('"magnitude": 9', '"magnitde": 9', "line 10: magnitde"),
         ('"magnitude": 9', '"magnitude": 9, "magnitude": 2', "line 10: .*twice"),
         ("0.5", "50", "line 9: probability"),
-        ("0.5", "0,5", "line 9 is cut off or malformed"),
+        ("0.5", "0,5", "not valid JSON: .* line 9"),
         ('"epochs": 1', '"epochs": 0', "line 5: epochs"),
         ('"version": 1', '"version": 2', "version"),
     ],

@@ -10,10 +10,10 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from egodepth.augment.policy import Policy, Slot
-from egodepth.augment.schedule import Schedule, Segment
-from egodepth.augment.search_log import parse_log
+from egodepth.augment.schedule import VERSION, Schedule, Segment
+from egodepth.augment.search_log import read_search_log
 from egodepth.errors import UserError, unknown
-from egodepth.files import read_text
+from egodepth.files import SETTINGS_MB, check_version, read_settings, read_text
 
 BUILT_IN = Path(__file__).with_name("schedules")
 
@@ -30,10 +30,13 @@ def load_schedule(name_or_path: str | Path, seed: int = 0) -> Schedule:
     path = BUILT_IN / f"{name}.json" if name in schedule_names() else Path(name_or_path)
     if not path.exists() and not path.suffix and len(path.parts) == 1:
         raise unknown("schedule", str(name_or_path), schedule_names())
-    text = read_text(path)
+    text = read_text(path, SETTINGS_MB)
     if not text.strip():
         raise UserError(f"{path} is empty. Give a schedule file, a search log or a name such as 'robust'.")
-    return _parse(text, path) if text.lstrip().startswith("{") else parse_log(text, path)
+    if not text.lstrip().startswith("{"):
+        return read_search_log(path)
+    check_version(path, read_settings(path, "JSON", json.loads).get("version", VERSION), VERSION)
+    return _parse(text, path)
 
 
 def _build(pairs: list[tuple[str, Any]], kind: type[BaseModel] | None = None) -> Any:
@@ -66,11 +69,4 @@ def _parse(text: str, path: Path) -> Schedule:
     decoder: Any = json.JSONDecoder()
     decoder.parse_object = parse_object
     decoder.scan_once = py_make_scanner(decoder)
-    try:
-        return decoder.decode(text)
-    except json.JSONDecodeError as error:
-        raise UserError(
-            f"{path}, line {error.lineno} is cut off or malformed: {error.msg}. Check that it is whole and valid JSON."
-        ) from error
-    except (RecursionError, ValueError) as error:
-        raise UserError(f"{path} is not a schedule: {error}. docs/weather.md has the format.") from error
+    return decoder.decode(text)

@@ -13,6 +13,8 @@ from egodepth.errors import UserError
 from egodepth.files import atomic
 from egodepth.settings import Settings
 
+VERSION = 1
+
 
 class Segment(Settings):
     epochs: int = Field(1, gt=0)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from egodepth.augment.ops import OP_SETS
 from egodepth.augment.policy import Policy
 from egodepth.augment.schedule import Schedule, Segment
+from egodepth.data.text import numbered_lines
 from egodepth.errors import UserError
 
 THESIS_EPOCHS = 35
@@ -65,9 +66,9 @@ def _copy(number: int, line: str, path: Path) -> Copy:
         ) from error
 
 
-def parse_log(text: str, path: Path) -> Schedule:
+def read_search_log(path: Path) -> Schedule:
     """The policies that the last trial's ancestors trained under."""
-    copies = [_copy(number, line, path) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    copies = [_copy(number, line, path) for number, line in numbered_lines(path) if line.strip()]
     breaks = [index for index, (one, next_one) in enumerate(pairwise(copies), 1) if one.receiver != next_one.donor]
     lineage = copies[max(breaks, default=0) :]
     total = lineage[-1].total_epochs

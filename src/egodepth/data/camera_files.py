@@ -16,9 +16,8 @@ from egodepth.data.camera_opencv import MATRIX_KEYS, from_matrices, from_parts, 
 from egodepth.data.footage import Footage
 from egodepth.data.kitti import LEFT, CalibrationFile
 from egodepth.errors import UserError, unknown
-from egodepth.files import read_text
+from egodepth.files import SETTINGS_MB, read_settings, read_text
 
-MAX_BYTES = 2**20
 EXAMPLE = (
     'A camera file looks like {"width": 1920, "height": 1080, "fx": 1400, "fy": 1400, "cx": 959.5, "cy": 539.5}, '
     "or is OpenCV's YAML, ROS's camera_info, COLMAP's cameras.txt or KITTI's calibration."
@@ -40,13 +39,11 @@ SAME_FOCAL = 0.05
 
 def read_camera(path: Path, footage: Footage | None = None) -> Calibration:
     """The file's camera for this footage, at its size; with none, its first camera."""
-    if path.is_file() and path.stat().st_size > MAX_BYTES:
-        raise UserError(f"{path} is too large. {EXAMPLE}")
-    content = read_text(path)
+    content = read_text(path, SETTINGS_MB)
     try:
-        if re.search(r"^\s*P(_rect_0)?[0-3]\s*:", content, re.MULTILINE | re.IGNORECASE):
+        if re.search(r"^[ \t]*P(_rect_0)?[0-3][ \t]*:", content, re.MULTILINE | re.IGNORECASE):
             cameras = _kitti(path, footage)
-        elif re.search(r"^\s*[0-9]+\s+[A-Za-z_]+\s+[0-9]", content, re.MULTILINE):
+        elif re.search(r"^[ \t]*[0-9]+[ \t]+[A-Za-z_]+[ \t]+[0-9]", content, re.MULTILINE):
             cameras = [_colmap(line, f"{path}, line {number}") for number, line in text.lines(path)]
         else:
             cameras = [_from_keys(_parse(content, path), path, None if footage is None else footage.size)]
@@ -67,17 +64,24 @@ def read_camera(path: Path, footage: Footage | None = None) -> Calibration:
 
 
 def _parse(content: str, path: Path) -> dict[Any, Any]:
+    language, parse = ("JSON", json.loads) if content.lstrip().startswith(("{", "[")) else ("YAML", _first_yaml)
     try:
-        if content.lstrip().startswith(("{", "[")):
-            fields = json.loads(content)
-        else:
-            # OpenCV's first line and its tags are not standard YAML. `rostopic echo` prints many documents.
-            fields = next(filter(None, yaml.safe_load_all(re.sub(r"%YAML.*|!!opencv-[a-z-]+", "", content))), None)
-    except (ValueError, RecursionError, yaml.YAMLError) as error:
-        raise UserError(f"{path} is neither JSON nor YAML ({' '.join(str(error).split())}). {EXAMPLE}") from error
-    if not isinstance(fields, dict):
-        raise UserError(f"{path} does not hold one camera. {EXAMPLE}")
-    return fields
+        return read_settings(path, language, parse)
+    except UserError as error:
+        raise UserError(f"{error} {EXAMPLE}") from error
+
+
+class _Loader(yaml.SafeLoader):
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        """Leaves merge keys unknown. A few lines of them can fill the memory."""
+
+
+def _first_yaml(content: str) -> Any:
+    """OpenCV's first line and its tags are not standard YAML. `rostopic echo` prints many documents."""
+    try:
+        return next(filter(None, yaml.load_all(re.sub(r"%YAML.*|!!opencv-[a-z-]+", "", content), _Loader)), None)
+    except (yaml.YAMLError, LookupError, AttributeError, TypeError, OverflowError) as error:  # The rest: bad tags.
+        raise ValueError(error) from error
 
 
 def _from_keys(fields: dict[Any, Any], path: Path, size: Size | None) -> Calibration:

@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from egodepth.data import text
 from egodepth.errors import UserError
-from egodepth.files import atomic, read_text
+from egodepth.files import atomic, open_text
 
 Format = Literal["kitti", "tum"]
 KITTI_COLUMNS, TUM_COLUMNS = 12, 8
@@ -76,7 +76,8 @@ def read_trajectory(path: Path) -> Trajectory:
         seconds = rows[:, 0]
         require(np.abs(np.linalg.norm(rows[:, 4:], axis=1) - 1) < 0.05, "the quaternion's length is not 1")
         # Some tools put the quaternion's real part first, which only their header tells.
-        real_first = re.search(r"\bq_?w\W+q_?x\b", read_text(path)[:4096], re.I)
+        with open_text(path) as file:
+            real_first = re.search(r"\bq_?w\W+q_?x\b", file.read(4096), re.I)
         quaternions = np.roll(rows[:, 4:], -1 if real_first else 0, 1)
         poses = homogeneous(Rotation.from_quat(quaternions).as_matrix(), rows[:, 1:4])
     else:

@@ -4,16 +4,17 @@ import csv
 import math
 import re
 import reprlib
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 from dateutil import parser as dates
 from jaxtyping import Float
 
-from egodepth.data.text import MAX_BYTES
+from egodepth.data.text import numbered_lines
 from egodepth.errors import UserError
-from egodepth.files import read_text
 
 SPEED_UNITS = {
     r"km (per )?(h|hr|hour)|kmh|kph|kmph|kilomet\w+ (per )?(h|hour)": 1 / 3.6,
@@ -80,34 +81,31 @@ def read_speed_csv(path: Path) -> SpeedLog:
     return SpeedLog(distinct, np.bincount(groups, np.array(speeds)[known]) / np.bincount(groups), by_clock)
 
 
-def _table(path: Path) -> tuple[list[str], list[Row]]:
+def _table(path: Path) -> tuple[list[str], Iterator[Row]]:
     """The header and the rows under it. Titles may stand above it, and a row of units below."""
-    if path.stat().st_size > MAX_BYTES:
-        raise UserError(f"{path} is over {MAX_BYTES >> 20} MB. Keep only the time and the speed.")
-    lines = [(number, line) for number, line in enumerate(read_text(path).split("\n"), 1) if line.strip(' \t,;"')]
+    lines = ((number, line) for number, line in numbered_lines(path) if line.strip(' \t,;"'))
+    head = list(islice(lines, 2 * HEADER_LINES))
 
-    def split(some: list[tuple[int, str]], delimiter: str) -> list[Row]:
-        try:
-            parsed = ((n, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))) for n, line in some)
-            return [(number, [cell.strip() for cell in cells]) for number, cells in parsed]
-        except csv.Error as error:
-            raise UserError(f"{path} is not a CSV file ({error}). Check that it is the right file.") from error
+    def split(some: Iterable[tuple[int, str]], delimiter: str, header: str = "") -> Iterator[Row]:
+        for number, line in some:
+            if line != header and not line.startswith("#"):
+                cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+                yield number, [cell.strip() for cell in cells]
 
-    for index, line in enumerate(lines[:HEADER_LINES]):
+    for index, line in enumerate(head[:HEADER_LINES]):
         for delimiter in "\t;,| ":
-            ((_, header),) = split([(line[0], line[1].lstrip("# "))], delimiter)
+            _, header = next(split([(line[0], line[1].lstrip("# "))], delimiter), (0, []))
             times, speeds = _candidates(header)
             if not (times and speeds) or (delimiter == " " and re.search(r"[\t;,|]", line[1])):
                 continue
-            body = [each for each in lines[index + 1 :] if each[1] != line[1] and not each[1].startswith("#")]
-            rows = split(body[:2], delimiter)
+            rows = list(split(head[index + 1 :], delimiter, line[1]))
             if rows and not any(re.match(r"[-+.]?\d", cell) for cell in rows[0][1]):
                 units = rows.pop(0)[1] + [""] * len(header)
                 if any(_has(cell, SPEED_NAMES) for cell in units):
                     continue  # That is the header, and this line a title.
-                header, body = [f"{name} {unit}".strip() for name, unit in zip(header, units, strict=False)], body[1:]
+                header = [f"{name} {unit}".strip() for name, unit in zip(header, units, strict=False)]
             if rows and any(re.match(r"[-+.]?\d", cell) for cell in rows[0][1]):
-                return header, split(body, delimiter)
+                return header, chain(rows, split(lines, delimiter, line[1]))
     raise UserError(f"{path} has no header with a time and a speed above rows of numbers. Start it with '{EXAMPLE}'.")
 
 

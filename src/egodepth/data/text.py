@@ -3,23 +3,32 @@
 import math
 import re
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from egodepth.errors import UserError
-from egodepth.files import read_text
+from egodepth.files import open_text
 
-MAX_BYTES = 256 * 2**20
+MAX_LINES, MAX_LINE = 5_000_000, 65536
 
 
-def lines(path: Path) -> list[tuple[int, str]]:
-    """Each line that says something, with its number from 1. A line that starts with # is a comment."""
-    if path.is_file() and path.stat().st_size > MAX_BYTES:
-        raise UserError(
-            f"{path} is over {MAX_BYTES >> 20} MB, too large for its kind. Check that it is the right file."
-        )
-    stripped = (line.strip().strip(",;").strip() for line in read_text(path).split("\n"))
-    return [(number, line) for number, line in enumerate(stripped, 1) if line and not line.startswith("#")]
+def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Each line with its number from 1. They are read as they are wanted, so a wrong file is refused at its start."""
+    with open_text(path) as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), 1):
+            if len(line := line.removesuffix("\n")) > MAX_LINE:
+                raise UserError(
+                    f"{path}, line {number} is over {MAX_LINE} characters. Check that it is the right file."
+                )
+            if number > MAX_LINES:
+                raise UserError(f"{path} has over {MAX_LINES:,} lines. Keep the part that goes with the footage.")
+            yield number, line
+
+
+def lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Each line that says something, with its number. A line that starts with # is a comment."""
+    stripped = ((number, line.strip().strip(",;").strip()) for number, line in numbered_lines(path))
+    return ((number, line) for number, line in stripped if line and not line.startswith("#"))
 
 
 def cells(line: str) -> list[str]:

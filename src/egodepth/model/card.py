@@ -3,23 +3,36 @@
 import math
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveFloat
+from pydantic import AfterValidator, PositiveFloat
 
 from egodepth.data.calibration import Calibration, Size, assumed_calibration
+from egodepth.data.footage import MAX_PIXELS
 from egodepth.networks import NetworkSettings
+from egodepth.networks.settings import Side
 from egodepth.settings import Settings
 
 Units = Literal["relative", "metres"]
-Side = Annotated[int, Field(gt=0, le=8192)]
 SAME_SHAPE = 0.05
 """Pictures whose aspect ratios are this close can come from one camera."""
+LONGEST_SHAPE = 32
+
+
+def _possible(camera: Calibration) -> Calibration:
+    """Far looser than the checks on a camera file: it only keeps a card from asking for absurd work."""
+    short, long = sorted(camera.size)
+    if not (0 < long <= LONGEST_SHAPE * short and short * long <= MAX_PIXELS):
+        raise ValueError(f"no picture is {camera.width}x{camera.height}")
+    focals_fit = all(1e-3 * long < focal < 1e3 * long for focal in (camera.fx, camera.fy))
+    if not focals_fit or max(abs(camera.cx), abs(camera.cy)) > 2 * long or max(map(abs, camera.distortion)) > 1e4:
+        raise ValueError("no lens has these numbers")
+    return camera
 
 
 class ModelCard(Settings):
     networks: NetworkSettings
     size: tuple[Side, Side]
     """The width and height at which the networks see a picture."""
-    cameras: tuple[Calibration, ...] = ()
+    cameras: tuple[Annotated[Calibration, AfterValidator(_possible)], ...] = ()
     """The cameras of the training footage, at its own size."""
     units: Units = "relative"
     scale: PositiveFloat = 1

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from torch import Tensor
 
 from egodepth.errors import UserError
-from egodepth.files import atomic
+from egodepth.files import SETTINGS_MB, atomic, check_version
 from egodepth.model.card import ModelCard
 from egodepth.networks import Networks, build_networks
 from egodepth.networks.pretrained import mismatches
@@ -27,10 +27,12 @@ def model_file(path: Path) -> Path:
 
 def write_model(path: Path, networks: Networks, card: ModelCard) -> None:
     weights = {name: tensor.cpu().contiguous() for name, tensor in networks.state_dict().items()}
-    # The file is for sharing, and needs nothing from the local files that training started from.
-    settings = card.networks.model_copy(update={"weights": None, "pose_weights": None})
-    card = card.model_copy(update={"networks": settings})
-    metadata = {"format": FORMAT, "version": str(VERSION), "card": card.model_dump_json(), "crc32": _checksum(weights)}
+    metadata = {
+        "format": FORMAT,
+        "version": str(VERSION),
+        "card": _portable(card).model_dump_json(),
+        "crc32": f"{checksum(weights):08x}",
+    }
     with atomic(path) as scratch:
         scratch.write_bytes(safetensors.torch.save(weights, metadata))
 
@@ -50,12 +52,18 @@ def read_model(path: Path) -> tuple[Networks, ModelCard]:
             f"{path} is damaged, or is not a model file ({error}). Copy the run's {FILE_NAME} again; "
             "for Monodepth2's weights, use `egodepth import`."
         ) from error
+    # A card can name networks of many gigabytes. They get no memory until the file is seen to hold their weights.
+    try:
+        with torch.device("meta"):
+            shapes = build_networks(card.networks, pretrained=False).state_dict()
+    except UserError as error:
+        raise UserError(f"{path} names networks that can't be built. {error}") from error
+    if faults := mismatches(shapes, weights):
+        raise _damaged(path, f"its weights don't fit its networks ({faults})")
+    if metadata.get("crc32") != f"{checksum(weights):08x}":
+        raise _damaged(path, "its weights don't match their checksum")
     with torch.random.fork_rng(devices=[]):  # Loading a model must not shift the caller's random numbers.
         networks = build_networks(card.networks, pretrained=False)
-    if faults := mismatches(networks.state_dict(), weights):
-        raise _damaged(path, f"its weights don't fit its networks ({faults})")
-    if metadata.get("crc32") != _checksum(weights):
-        raise _damaged(path, "its weights don't match their checksum")
     networks.load_state_dict(weights)
     return networks.eval(), card
 
@@ -63,23 +71,28 @@ def read_model(path: Path) -> tuple[Networks, ModelCard]:
 def _card(path: Path, metadata: Mapping[str, str]) -> ModelCard:
     if metadata.get("format") != FORMAT:
         raise UserError(f"{path} is not an egodepth model. Give a run folder, or the {FILE_NAME} in it.")
-    version = metadata.get("version", "")
-    if not version.isdecimal():
-        raise _damaged(path, "it has no format version")
-    if int(version) > VERSION:
-        raise UserError(f"{path} has format version {version}, and this egodepth reads {VERSION}. Upgrade egodepth.")
+    check_version(path, metadata.get("version"), VERSION)
+    if len(card := metadata.get("card", "")) > SETTINGS_MB * 2**20:
+        raise _damaged(path, f"its card is over {SETTINGS_MB} MB")
     try:
-        return ModelCard.model_validate_json(metadata.get("card", ""))
+        return _portable(ModelCard.model_validate_json(card))
     except ValidationError as error:
         first = error.errors()[0]
         raise _damaged(path, f"{'.'.join(map(str, ('card', *first['loc'])))}: {first['msg']}") from error
 
 
-def _checksum(weights: Mapping[str, Tensor]) -> str:
-    total = 0
-    for name in sorted(weights):
-        total = zlib.crc32(weights[name].reshape(-1).view(torch.uint8).numpy().data, total)
-    return f"{total:08x}"
+def _portable(card: ModelCard) -> ModelCard:
+    """Without the local files that training started from. A model needs none, and may not send its reader to any."""
+    settings = card.networks.model_copy(update={"weights": None, "pose_weights": None})
+    return card.model_copy(update={"networks": settings})
+
+
+def checksum(tensors: Mapping[str, Tensor], text: str = "") -> int:
+    """The CRC-32 of the text, and then of the tensors' bytes in the order of their names."""
+    total = zlib.crc32(text.encode())
+    for name in sorted(tensors):
+        total = zlib.crc32(tensors[name].reshape(-1).view(torch.uint8).numpy().data, total)
+    return total
 
 
 def _damaged(path: Path, cause: str) -> UserError:

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from egodepth.errors import UserError
-from egodepth.files import read_text
+from egodepth.files import read_settings
 from egodepth.networks.build import Networks, build_networks
 from egodepth.networks.pretrained import mismatches
-from egodepth.networks.settings import NetworkSettings
+from egodepth.networks.settings import SIDES, NetworkSettings
 from egodepth.networks.unet import FARTHEST, NEAREST
 
 RESNETS = {(False, 2): 18, (False, 6): 34, (True, 6): 50, (True, 23): 101, (True, 36): 152}
@@ -36,7 +36,7 @@ def read_monodepth2(folder: Path) -> tuple[Networks, NetworkSettings, tuple[int,
     names = ("encoder", "depth", "pose_encoder", "pose")[: 4 if has_pose else 2]
     files = {name: _read(folder / f"{name}.pth") for name in names}
     width, height = (files["encoder"].get(key) for key in ("width", "height"))
-    if not (isinstance(width, int) and isinstance(height, int) and 0 < width <= 8192 and 0 < height <= 8192):
+    if not (isinstance(width, int) and isinstance(height, int) and {width, height} <= set(SIDES)):
         raise UserError(f"{folder / 'encoder.pth'} has missing or implausible keys height and width. {CURE}")
 
     settings = NetworkSettings(
@@ -78,10 +78,7 @@ def _check_depth_range(folder: Path) -> None:
     """The weights don't say which depths their sigmoid spans. The options, if they are at hand, do."""
     for path in (folder / "opt.json", folder.resolve().parent / "opt.json"):
         if path.is_file():
-            try:
-                options = dict(json.loads(read_text(path)))
-            except (ValueError, TypeError) as error:
-                raise UserError(f"{path} is not a JSON object of options ({error}). Mend it or move it.") from error
+            options = read_settings(path, "JSON", json.loads)
             for key, usual in (("min_depth", 1 / NEAREST), ("max_depth", 1 / FARTHEST)):
                 if options.get(key, usual) != usual:
                     raise UserError(f"{path} has {key} {options[key]!r}. Only models with {usual:g} can be imported.")

@@ -1,13 +1,16 @@
 """Which networks a model is made of."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import PositiveFloat, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
 from egodepth.networks.vit import VitSettings
 from egodepth.settings import Settings
 
+SIDES = range(32, 4097)
+"""The widths and heights at which networks may see a picture."""
+Side = Annotated[int, Field(ge=SIDES[0], le=SIDES[-1])]
 RESNET18 = "resnet18.tv_in1k"
 USUAL_ENCODERS = {
     "unet": RESNET18,

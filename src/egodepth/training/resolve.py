@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 
 from egodepth.data.calibration import Size
 from egodepth.errors import UserError, unknown
-from egodepth.files import read_text
+from egodepth.files import MAX_NESTING, read_settings
 from egodepth.networks import NetworkSettings
 from egodepth.training.recipe import BUDGETS, Recipe
 
@@ -65,20 +66,27 @@ def parse_assignments(assignments: Iterable[str]) -> Tree:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals:
             raise UserError(f"--set {assignment} has no value. Write it as KEY=VALUE.")
+        if key.count(".") + text.count("[") + text.count("{") >= MAX_NESTING:
+            raise UserError(f"--set {key[:40]} is nested over {MAX_NESTING} levels deep. No setting is.")
         try:
             settings[key] = json.loads(text)
-        except json.JSONDecodeError:
+        except ValueError:
             settings[key] = text
     return settings
 
 
 def read_config(path: Path) -> Tree:
     """A TOML file of settings, or JSON such as a run's recipe.json."""
-    kind, parse = ("JSON", json.loads) if path.suffix.lower() == ".json" else ("TOML", tomllib.loads)
-    try:
-        return dict(parse(read_text(path)))
-    except (ValueError, TypeError, RecursionError) as error:
-        raise UserError(f"{path} is not a {kind} table of settings: {error}. Correct the file.") from error
+    if path.suffix.lower() == ".json":
+        return read_settings(path, "JSON", json.loads)
+    return read_settings(path, "TOML", _parse_toml)
+
+
+def _parse_toml(text: str) -> Tree:
+    # The parser's memory grows with the square of a dotted key's length, so that kind of nesting can't wait for it.
+    if re.search(rf"""(\.[ \t]*+([\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+){{{MAX_NESTING}}}""", text):
+        raise RecursionError
+    return tomllib.loads(text)
 
 
 def continuing(wishes: Mapping[str, Any], networks: NetworkSettings) -> Tree:

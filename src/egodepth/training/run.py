@@ -11,7 +11,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from egodepth.errors import UserError
-from egodepth.files import atomic
+from egodepth.files import atomic, check_version
 from egodepth.training.checkpoint import checkpoint_paths
 from egodepth.training.recipe import Recipe
 from egodepth.training.resolve import read_config
@@ -113,6 +113,5 @@ class Run:
 def read_recipe(path: Path) -> dict[str, Any]:
     """The settings in a config file, which may be a run's own recipe.json."""
     settings = read_config(path)
-    if settings.pop("format_version", RECIPE_FORMAT) != RECIPE_FORMAT:
-        raise UserError(f"{path} was written by a newer egodepth. Upgrade egodepth to use it.")
+    check_version(path, settings.pop("format_version", RECIPE_FORMAT), RECIPE_FORMAT)
     return settings
