@@ -19,7 +19,7 @@ MAX_NESTING = 32
 
 
 def cache_root() -> Path:
-    return Path(os.environ.get("EGODEPTH_CACHE") or user_cache_path("egodepth"))
+    return Path(os.environ.get("EGODEPTH_CACHE") or user_cache_path("egodepth")).absolute()
 
 
 @contextmanager
@@ -47,8 +47,10 @@ def read_text(path: Path, megabytes: int = TABLE_MB) -> str:
 def read_settings(path: Path, language: str, parse: Callable[[str], Any]) -> dict[Any, Any]:
     """The keys and values that `parse` finds in a file. It raises ValueError for text that is not in its `language`."""
     too_deep = UserError(f"{path} is nested over {MAX_NESTING} levels deep. Check that it is the right file.")
+    if not (text := read_text(path, SETTINGS_MB)).strip():
+        raise UserError(f"{path} is empty. Check that it is the right file, and that it was saved.")
     try:
-        tree = parse(read_text(path, SETTINGS_MB))
+        tree = parse(text)
     except RecursionError:
         raise too_deep from None
     except ValueError as error:
@@ -68,9 +70,9 @@ def read_settings(path: Path, language: str, parse: Callable[[str], Any]) -> dic
 
 def check_version(path: Path, stated: object, newest: int) -> None:
     """Call it before anything else in a stored file is judged: a newer format may differ in any way."""
-    if not re.fullmatch(r"[1-9][0-9]{0,8}", str(stated)):
+    if not (whole := re.fullmatch(r"([1-9][0-9]{0,8})(\.0)?", str(stated))):
         raise UserError(f"{path} is damaged: its format version is {reprlib.repr(stated)}. Copy it again.")
-    if int(str(stated)) > newest:
+    if int(whole[1]) > newest:
         raise UserError(f"{path} has format version {stated}, and this egodepth reads {newest}. Upgrade egodepth.")
 
 

@@ -32,6 +32,9 @@ def _check_counts(counts: tuple[float, ...]) -> tuple[float, ...]:
     return counts
 
 
+Counts = Annotated[tuple[float, ...], AfterValidator(_check_counts)]
+
+
 class Slot(Settings):
     op: Annotated[str, AfterValidator(op_name)]
     probability: float = Field(1, ge=0, le=1)
@@ -58,7 +61,7 @@ class Policy(Settings):
     """First, each of these fires with its own probability."""
     shuffled: tuple[Slot, ...] = ()
     """Then the thesis's Algorithm 1: these are tried in a random order, until a drawn count of them has fired."""
-    counts: Annotated[tuple[float, ...], AfterValidator(_check_counts)] = THESIS_COUNTS
+    counts: Counts = THESIS_COUNTS
     """The chance that this count is 0, 1, 2 and so on."""
 
     @staticmethod

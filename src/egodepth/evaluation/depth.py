@@ -1,7 +1,9 @@
 """The Eigen protocol: which frames and pixels are scored, and against what."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path, PurePath
 
 import numpy as np
@@ -89,8 +91,15 @@ def _mirrored(camera: Calibration) -> Calibration:
     return camera.model_copy(update={"cx": camera.width - 1 - camera.cx, "distortion": (k1, k2, p1, -p2, k3)})
 
 
-def samples(footages: Sequence[Footage], improved_truth: Path | None = None) -> Samples:
-    """The frames that have true depth, read one at a time. Missing truth is reported now, before any work is done."""
+def has_scans(footages: Sequence[Footage]) -> bool:
+    return any(path.is_file() for each in footages for at in _positions(each) for path in _candidates(each, at, None))
+
+
+def samples(footages: Sequence[Footage], improved_truth: Path | None = None, most: int | None = None) -> Samples:
+    """The frames that have true depth, read one at a time. Missing truth is reported now, before any work is done.
+
+    Of more than `most` frames, every second, third or so on is taken.
+    """
     found = [(footage, _truth_files(footage, improved_truth)) for footage in footages]
     if not any(files for _, files in found):
         where = f"in {improved_truth}" if improved_truth else "(KITTI's velodyne_points)"
@@ -98,11 +107,18 @@ def samples(footages: Sequence[Footage], improved_truth: Path | None = None) -> 
             f"No frame of the input has true depth {where}. "
             "Give KITTI frames with their scans, or a folder of 16-bit depth maps with --improved-truth."
         )
+    if most:
+        stride, counter = math.ceil(sum(len(files) for _, files in found) / most), count()
+        found = [(each, {at: files[at] for at in files if next(counter) % stride == 0}) for each, files in found]
     return Samples(_read(found, improved=improved_truth is not None), sum(len(files) for _, files in found))
 
 
+def _positions(footage: Footage) -> Sequence[int]:
+    return range(len(footage)) if footage.listed is None else footage.listed
+
+
 def _truth_files(footage: Footage, improved: Path | None) -> dict[int, Path]:
-    positions = range(len(footage)) if footage.listed is None else footage.listed
+    positions = _positions(footage)
     candidates = {position: _candidates(footage, position, improved) for position in positions}
     files = {position: file for position, paths in candidates.items() for file in paths if file.is_file()}
     if missing := [footage.number(position) for position in positions if position not in files]:

@@ -1,6 +1,7 @@
 """Prepared footage, as clips to train on."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -85,6 +86,11 @@ class Prepared:
 
     def __len__(self) -> int:
         return len(self._row)
+
+    @property
+    def files(self) -> list[Path]:
+        """The cache's files that clips are read from."""
+        return [entry.path for entry in self._entries]
 
     def clips(
         self,

@@ -15,7 +15,8 @@ MOST_POINTS = 150
 BOOKKEEPING = {"step", "epoch", "fraction", "seconds", "data_seconds"}
 TITLES = {
     "loss": ("Loss", "All weighted terms together, on augmented batches."),
-    "validation/abs_rel": ("Error against LiDAR", "AbsRel on the validation frames, at each checkpoint."),
+    "validation/abs_rel": ("Validation error", "AbsRel on frames that are kept out of training."),
+    "validation/weather": ("Validation error in weather", "The same under simulated rain, snow, fog and night."),
     "hint": ("Hint loss", "The distance from geometry's depth."),
     "photometric": ("Photometric loss", "How unlike the frame its warped neighbours are."),
     "pose_hint": ("Pose hint loss", "The distance from geometry's motion."),

@@ -12,7 +12,7 @@ from egodepth.export.colour import brightest_depth, colourise
 from egodepth.model.pictures import Picture, size_of
 from egodepth.report.scenes import Scene, Scenes, shrunk
 from egodepth.report.trials import SHOWN_SIDE, Reading, Trial, difference, mean_of
-from egodepth.training.exhibits import spread
+from egodepth.training.holdout import spread
 
 ROW = 3
 UNKNOWN = (74, 80, 92)

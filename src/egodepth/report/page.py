@@ -15,7 +15,7 @@ from egodepth.report.schedule import timeline
 from egodepth.report.trials import Subject, examine
 from egodepth.report.verdict import Verdict, judge
 
-_TEMPLATES = Environment(
+TEMPLATES = Environment(
     loader=PackageLoader("egodepth.report"),
     autoescape=True,
     undefined=StrictUndefined,
@@ -44,7 +44,7 @@ def build_page(records: Sequence[Record], given: Scenes | None = None, device: s
     verdicts = [judge(subject) for subject in subjects]
     trials = {run: subject.shared for run, subject in enumerate(subjects) if subject.shared}
     ranking = sorted(trials, key=lambda run: trials[run].error or 0) if scenes and scenes.reference == "LiDAR" else []
-    html = _TEMPLATES.get_template("page.html").render(
+    html = TEMPLATES.get_template("page.html").render(
         subjects=subjects,
         names=[record.name for record in records],
         verdicts=verdicts,

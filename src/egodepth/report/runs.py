@@ -9,6 +9,7 @@ from egodepth.augment import Schedule, load_schedule
 from egodepth.errors import UserError
 from egodepth.model.file import FILE_NAME
 from egodepth.training.exhibits import Exhibits, read_exhibits
+from egodepth.training.history import FILE_NAME as HISTORY
 from egodepth.training.log_entries import Entry, read_log
 from egodepth.training.recipe import Recipe
 from egodepth.training.resolve import validate
@@ -71,6 +72,8 @@ def _read(name: str, place: Path) -> Record:
     if place.is_file():
         return Record(name, None, place)
     run = Run(place)
+    if (place / HISTORY).is_file() and run.model.is_file():
+        return Record(name, run, run.model, schedule=load_schedule(run.schedule))
     return Record(
         name,
         run,

@@ -19,13 +19,12 @@ from egodepth.data.scans import scan_file
 from egodepth.errors import UserError
 from egodepth.evaluation.depth import Sample, Scores, in_range, samples, score
 from egodepth.model.pictures import Picture, size_of
-from egodepth.training.exhibits import Exhibit, Exhibits, spread
+from egodepth.training.exhibits import Exhibit, Exhibits
+from egodepth.training.holdout import spread
+from egodepth.training.judge import FEWEST_HINTS, hint_depth
 
 MOST_WITH_LIDAR, MOST_WITHOUT = 32, 16
 LONGEST_SIDE = 1280
-HINT_METRES = 16
-"""About a hint's unit, from a car. Scores are median-scaled, so it only sets how far away pixels are still scored."""
-FEWEST_HINTS = 50
 WEATHER = {
     "Fog": ("DepthFog", 6),
     "Rain": ("RainStreaks", 7),
@@ -113,8 +112,7 @@ def _has_scan(footage: Footage, position: int) -> bool:
 def _known(frame: Exhibit) -> Sample | None:
     if frame.hint is None:
         return None
-    hint = frame.hint.astype(np.float32)
-    truth = np.divide(HINT_METRES, hint, out=np.zeros_like(hint), where=hint > 0)
+    truth = hint_depth(frame.hint)
     scored = in_range(truth)
     return (
         Sample(PurePath(frame.name), frame.rgb, truth, frame.camera, scored) if scored.sum() >= FEWEST_HINTS else None

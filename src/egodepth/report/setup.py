@@ -13,9 +13,9 @@ from egodepth.data.calibration import Calibration
 from egodepth.model.pictures import size_of
 from egodepth.report.curves import round_step
 from egodepth.report.galleries import Inline, inline
-from egodepth.report.scenes import HINT_METRES
 from egodepth.report.trials import Subject
 from egodepth.training.exhibits import CAMERAS, View
+from egodepth.training.judge import HINT_METRES
 
 MAP_SIDE = 200
 MASK_COLOUR = np.array([255, 40, 110])

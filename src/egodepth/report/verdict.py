@@ -6,6 +6,7 @@ from typing import Literal
 
 from egodepth.report.runs import Record
 from egodepth.report.trials import Subject, Trial
+from egodepth.training.best import Standings
 from egodepth.training.health import FLOORS, Health, TrainingFailed
 
 Status = Literal["worked", "weak", "failed", "unfinished", "unmeasured"]
@@ -47,12 +48,11 @@ def judge(subject: Subject) -> Verdict:
 
     trials = [trial for trial in (subject.own, _on_lidar(subject)) if trial and trial.error is not None]
     reasons = [_agreement(trial) for trial in trials]
-    if (validated := record.last("validation/abs_rel")) is not None:
-        reasons.append(f"On the validation frames it was last {validated:.1%} off LiDAR (AbsRel {validated:.3f}).")
+    reasons += _validation(record)
     limits = [LIMITS[trial.scenes.reference] for trial in trials]
 
     if record.recipe is None:
-        origin = "It has no recipe beside it: it was imported, or copied away from its run."
+        origin = "It has no recipe beside it: it was imported, won a search, or was copied away from its run."
         return Verdict("unmeasured", "This model was not trained here", [origin, *reasons], limits)
     done = record.last("fraction") or 0
     symptoms = _symptoms(record)
@@ -79,6 +79,15 @@ def judge(subject: Subject) -> Verdict:
         advice = "Train on footage that is more like the frames with LiDAR, or adapt the model with --init."
         return Verdict("weak", "The model learned only its own footage", [*reasons, advice], limits)
     return Verdict("worked", "Training worked", reasons, limits)
+
+
+def _validation(record: Record) -> list[str]:
+    prefix = "validation/"
+    marks = [{name.removeprefix(prefix): entry[name] for name in entry} for entry in record.log]
+    if (best := Standings(marks).best()) is None:
+        return []
+    weather = f", and {best['weather']:.1%} in simulated weather" if "weather" in best else ""
+    return [f"On frames kept out of training, step {best['step']:.0f} is {best['abs_rel']:.1%} off{weather}."]
 
 
 def _on_lidar(subject: Subject) -> Trial | None:

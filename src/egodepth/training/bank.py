@@ -42,14 +42,15 @@ class Bank:
         self.owed = 0.0
         self.groups: deque[tuple[int, float, int]] = deque()
         """For each group still in the ring: its number, the fraction it was drawn at, and `written` before it."""
-        self.ordered: deque[tuple[int, float]] = deque((number, 0.0) for number in range(AHEAD))
+        self.ordered: deque[tuple[int, float]] = deque()
         self._coming: deque[Future[Rows]] = deque()
 
     @contextmanager
-    def running(self) -> Iterator[None]:
+    def running(self, step: int, fraction: float) -> Iterator[None]:
         """Gives the encoder half the cores. The head's many small operations gain little from more."""
         # Copied only now, since a resumed run gets its weights after the bank is made.
         self._frozen = frozen(self.network, self.feed.device, self.recipe.precision)
+        self.ordered = self.ordered or deque((step * self.recipe.batch + ahead, fraction) for ahead in range(AHEAD))
         threads = torch.get_num_threads()
         share = max(1, threads // 2)
         self._encoder = ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(share,))

@@ -17,6 +17,8 @@ from egodepth.progress import notice
 
 FORMAT = 1
 KEPT = 2
+DAMAGE = (SafetensorError, ValueError, KeyError, RecursionError)
+"""What reading a damaged checkpoint raises."""
 
 
 @dataclass(frozen=True)
@@ -26,18 +28,22 @@ class Checkpoint:
     state: dict[str, Any]
 
 
+def checkpoint_path(folder: Path, step: int) -> Path:
+    return folder / f"step-{step:09d}.safetensors"
+
+
 def checkpoint_paths(folder: Path) -> list[Path]:
     """Newest first."""
     return sorted(folder.glob("step-" + "[0-9]" * 9 + ".safetensors"), reverse=True)
 
 
-def save_checkpoint(checkpoint: Checkpoint, folder: Path, step: int) -> None:
+def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
     tensors = {
         f"{owner}:{name}": tensor.detach().cpu().contiguous()
         for owner, group in checkpoint.tensors.items()
         for name, tensor in group.items()
     }
-    state, path = json.dumps(checkpoint.state), folder / f"step-{step:09d}.safetensors"
+    state = json.dumps(checkpoint.state)
     header = {"format_version": str(FORMAT), "state": state, "crc32": str(checksum(tensors, state))}
     with atomic(path) as scratch:
         try:
@@ -46,8 +52,12 @@ def save_checkpoint(checkpoint: Checkpoint, folder: Path, step: int) -> None:
             raise UserError(f"Can't write {path}: {error}. Free some disk space, then use --resume.") from error
         with scratch.open("rb+") as written:
             os.fsync(written.fileno())
-    for old in [other for other in checkpoint_paths(folder) if other <= path][KEPT:]:
-        old.unlink()
+
+
+def prune_checkpoints(newest: Path, needed: set[Path]) -> None:
+    for old in [other for other in checkpoint_paths(newest.parent) if other <= newest][KEPT:]:
+        if old not in needed:
+            old.unlink()
 
 
 def load_checkpoint(folder: Path) -> Checkpoint | None:
@@ -55,15 +65,15 @@ def load_checkpoint(folder: Path) -> Checkpoint | None:
     paths = checkpoint_paths(folder)
     for path in paths:
         try:
-            return _read(path)
-        except (SafetensorError, ValueError, KeyError, RecursionError):
+            return read_checkpoint(path)
+        except DAMAGE:
             notice(f"The checkpoint {path} is damaged, and is passed over.")
     if paths:
         raise UserError(f"Every checkpoint in {folder} is damaged. Start again with --overwrite.")
     return None
 
 
-def _read(path: Path) -> Checkpoint:
+def read_checkpoint(path: Path) -> Checkpoint:
     with safe_open(path, "pt") as file:
         header = file.metadata() or {}
         check_version(path, int(header["format_version"]), FORMAT)

@@ -21,6 +21,10 @@ class Clock:
             return self.step / self.steps_allowed
         return min(1, self.seconds / self.seconds_allowed)
 
+    @property
+    def done(self) -> bool:
+        return self.fraction >= 1
+
     def tick(self, seconds: float) -> None:
         self.step += 1
         self.seconds += seconds

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,10 +13,13 @@ from egodepth.progress import notice
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function` compiled on its first call and kept across runs, or as it is if that can't be done here."""
-    os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(cache_root() / "compiled"))
     from torch._dynamo.exc import BackendCompilerFailed
     from torch._inductor.exc import InductorError
+    from torch._inductor.runtime.cache_dir_utils import cache_dir, default_cache_dir
 
+    # Importing the compiler, as timm does, sets this variable to a temporary folder.
+    if Path(cache_dir()) == Path(default_cache_dir()):
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(cache_root() / "compiled")
     chosen: Callable[..., Any] = torch.compile(function, dynamic=False)
 
     def call(*arguments: Any) -> Any:

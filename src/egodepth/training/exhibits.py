@@ -14,9 +14,10 @@ from safetensors import SafetensorError, safe_open
 from egodepth.data.calibration import Calibration
 from egodepth.data.footage import Footage
 from egodepth.errors import UserError
-from egodepth.files import atomic
+from egodepth.files import atomic, check_version
 from egodepth.model.pictures import Picture
 from egodepth.prepare import Prepared
+from egodepth.training.holdout import spread
 from egodepth.training.pictures import target_picture
 from egodepth.training.run import Run
 
@@ -107,8 +108,7 @@ def read_exhibits(path: Path) -> Exhibits:
     try:
         with safe_open(path, "np") as file:
             header = file.metadata() or {}
-            if int(header["format_version"]) > FORMAT:
-                raise UserError(f"{path} was written by a newer egodepth. Upgrade egodepth to read it.")
+            check_version(path, header["format_version"], FORMAT)
             arrays = {label: file.get_tensor(label) for label in file.keys()}  # noqa: SIM118 (not a dict)
         index = json.loads(header["index"])
         frames = [
@@ -123,12 +123,6 @@ def read_exhibits(path: Path) -> Exhibits:
         return Exhibits(frames, views, routes, index["clips"], index["hinted"])
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
         raise UserError(f"{path} is damaged. Copy it again, or delete it and name pictures with --on.") from error
-
-
-def spread(count: int, most: int) -> list[int]:
-    """Up to `most` indices below `count`, each in the middle of an equal share."""
-    taken = min(count, most)
-    return [(2 * share + 1) * count // (2 * taken) for share in range(taken)]
 
 
 def _paths(prepared: Prepared) -> list[tuple[np.ndarray, Float[np.ndarray, "n 3"]]]:

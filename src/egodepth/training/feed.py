@@ -12,7 +12,7 @@ from egodepth.augment import Schedule
 from egodepth.data.clips import Clips
 from egodepth.errors import UserError
 from egodepth.networks.vit import Features
-from egodepth.prepare import Prepared
+from egodepth.training.material import Material
 from egodepth.training.recipe import Recipe
 from egodepth.training.teacher import Teacher
 
@@ -20,7 +20,7 @@ from egodepth.training.teacher import Teacher
 class Draw(IntEnum):
     """Each use of chance has a stream of its own."""
 
-    WEIGHTS, ORDER, AUGMENTATION, BANK, STEP = range(5)
+    WEIGHTS, ORDER, AUGMENTATION, BANK, STEP, SUBSET = range(6)
 
 
 def seed_for(seed: int, draw: Draw, number: int = 0) -> int:
@@ -42,13 +42,14 @@ class Batch:
 class Feed:
     """Goes through the clips in a new order each epoch, and augments them under the schedule."""
 
-    def __init__(self, recipe: Recipe, prepared: Prepared, schedule: Schedule, device: torch.device) -> None:
+    def __init__(self, recipe: Recipe, material: Material, schedule: Schedule, device: torch.device) -> None:
+        prepared = material.prepared
         self.recipe, self.prepared, self.schedule, self.device = recipe, prepared, schedule, device
         self.teacher = Teacher(recipe.teacher, prepared, device) if recipe.teacher else None
         self.frames = recipe.networks.frames if recipe.networks.pose or recipe.losses.warps else 1
         # A clip without hints has doubtful poses too.
         guided = recipe.losses.hint or recipe.losses.pose_hint or not recipe.networks.pose
-        self.usable = np.flatnonzero(prepared.hinted) if guided else np.arange(len(prepared))
+        self.usable = np.flatnonzero(material.training & prepared.hinted if guided else material.training)
         if not len(self.usable):
             raise UserError(
                 "No depth could be measured in this footage: the camera's motion can't be told from what it sees. "
@@ -56,8 +57,8 @@ class Feed:
             )
         self._epoch, self._order = -1, self.usable
 
-    def running(self) -> AbstractContextManager[None]:
-        """Batches are drawn inside this."""
+    def running(self, step: int, fraction: float) -> AbstractContextManager[None]:
+        """Batches are drawn inside this, from this step on."""
         return nullcontext()
 
     def batch(self, step: int, fraction: float) -> Batch:

@@ -1,137 +1,137 @@
-"""The loop: steps until the budget is spent, with the log, previews and checkpoints along the way."""
+"""A run's learning, with its log, scores, previews and checkpoints."""
 
 import math
 import signal
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, dataclass, field
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from egodepth.evaluation.depth import Sample, evaluate
+from egodepth.errors import UserError
 from egodepth.export.colour import preview
-from egodepth.model import Model, ModelCard
+from egodepth.model import Model
 from egodepth.model.card import Units
-from egodepth.prepare import Prepared
 from egodepth.progress import bar, notice
-from egodepth.training.checkpoint import Checkpoint, save_checkpoint
-from egodepth.training.clock import Clock, Speedometer
-from egodepth.training.exhibits import spread
+from egodepth.training.best import Standings, marks_passed
+from egodepth.training.checkpoint import (
+    DAMAGE,
+    Checkpoint,
+    checkpoint_path,
+    prune_checkpoints,
+    read_checkpoint,
+    save_checkpoint,
+)
 from egodepth.training.health import Health
+from egodepth.training.holdout import spread
+from egodepth.training.loop import Loop
+from egodepth.training.material import Material
 from egodepth.training.metres import Ruler
 from egodepth.training.pictures import target_picture
 from egodepth.training.run import Run
-from egodepth.training.trainer import Trainer
 
-LOG_STEPS = 10
 PREVIEWS = 4
 
 
 @dataclass
 class Fit:
-    trainer: Trainer
-    prepared: Prepared
+    loop: Loop
+    material: Material
     ruler: Ruler
     run: Run
-    clock: Clock
-    footage: dict[str, Any]
-    """What a resumed run must find again."""
-    validation: Sequence[Sample] = ()
-    health: Health = field(default_factory=Health)
-    speed: float | None = None
-    """Samples a second in the steady state, loading included."""
+    standings: Standings = field(default_factory=Standings)
+    losses: Tensor = field(default_factory=lambda: torch.zeros(2))
+    """Since the last mark: the sum of the finite losses, and their count."""
     scores: dict[str, float] | None = None
+    """Of the model that the run ended with."""
     units: Units = "relative"
 
     def restore(self, checkpoint: Checkpoint) -> None:
-        self.trainer.networks.load_state_dict(checkpoint.tensors["networks"])
-        self.trainer.optimiser.load_state_dict(checkpoint.tensors.get("optimiser", {}))
-        self.health, self.speed = Health(checkpoint.state["health"]), checkpoint.state["speed"]
-        self.run.rewind_log(checkpoint.state["log_bytes"])
-        self.trainer.feed.load_state_dict(checkpoint.state["feed"])
+        state, loop = checkpoint.state, self.loop
+        loop.trainer.load_state_dict(checkpoint.tensors)
+        loop.trainer.feed.load_state_dict(state["feed"])
+        loop.health, loop.speed = Health(state["health"]), state["speed"]
+        self.standings, self.losses = Standings(**state.get("standings", {})), torch.tensor(state.get("losses", [0, 0]))
+        self.run.rewind_log(state["log_bytes"])
 
     def learn(self) -> None:
         """Spends the budget. Ctrl-C saves the run after the step in hand, then raises KeyboardInterrupt."""
-        with ExitStack() as stack:
-            if self.clock.fraction < 1:
-                stack.enter_context(self.trainer.feed.running())
-            interrupted = self._steps()
-        self.save()
-        if interrupted:
-            notice(f"Stopped at step {self.clock.step}. The model in {self.run.folder} is usable; --resume goes on.")
-            raise KeyboardInterrupt
-
-    def _steps(self) -> bool:
-        trainer, clock, recipe = self.trainer, self.clock, self.trainer.recipe
-        recent: list[dict[str, Tensor]] = []
-        meter, note = Speedometer(), ""
-        ticked = saved = time.monotonic()
-        with _deferred_interrupt() as interrupted, bar("Learning", 1) as progress:
-            while clock.fraction < 1 and not interrupted.is_set():
-                began = time.monotonic()
-                recent.append(trainer.step(clock.step, clock.fraction))
-                now = time.monotonic()
-                clock.tick(now - ticked)
-                ticked, self.speed = now, recipe.batch * meter.add(now - began, trainer.stage.starting)
-                if clock.step % LOG_STEPS == 0 or clock.fraction >= 1:
-                    note, recent = f"loss {self._log(recent).get('loss', math.nan):.4f}", []
+        clock, every = self.loop.clock, self.loop.trainer.recipe.checkpoint_seconds
+        saved, note = time.monotonic(), ""
+        with _deferred_interrupt() as interrupted, bar("Learning", 1) as progress, closing(self.loop.steps()) as steps:
+            for loss, entry in steps:
+                self.losses = self.losses.to(loss) + torch.stack([loss.nan_to_num(0, 0, 0), loss.isfinite()])
+                if entry:
+                    self.run.record(entry)
+                    note = f"loss {entry.get('loss', math.nan):.4f}"
                 progress.update(clock.fraction, note)
-                if now - saved >= recipe.checkpoint_seconds and clock.fraction < 1:
+                if marked := marks_passed(clock) > self.standings.passed:
+                    self._mark()
+                if interrupted.is_set():
+                    break
+                if not clock.done and (marked or time.monotonic() - saved >= every):
                     self.save()
                     saved = time.monotonic()
-        return interrupted.is_set()
+        self.save()
+        if not clock.done:
+            notice(f"Stopped at step {clock.step}. The model in {self.run.folder} is usable; --resume goes on.")
+        if interrupted.is_set():
+            raise KeyboardInterrupt
 
     def save(self) -> None:
-        trainer, recipe = self.trainer, self.trainer.recipe
-        card = ModelCard(networks=recipe.networks, size=recipe.size, cameras=tuple(self.prepared.cameras))
-        model = Model(trainer.networks, card)
+        loop, run = self.loop, self.run
+        state = {
+            "clock": asdict(loop.clock),
+            "feed": loop.trainer.feed.state_dict(),
+            "footage": self.material.record,
+            "health": loop.health.sick_for,
+            "speed": loop.speed,
+            "standings": asdict(self.standings),
+            "losses": self.losses.tolist(),
+            "log_bytes": run.log.stat().st_size if run.log.exists() else 0,
+        }
+        path = checkpoint_path(run.checkpoints, loop.clock.step)
+        save_checkpoint(Checkpoint(loop.trainer.state_dict(), state), path)
+        prune_checkpoints(path, {checkpoint_path(run.checkpoints, step) for step in self.standings.needed})
+        if loop.clock.done:
+            self._go_back_to_the_best()
+        model = loop.trainer.model()
         model.card = self.ruler.measure(model)
         self.units = model.units
-        if self.validation:
-            self.scores = evaluate(model.depth, self.validation)
-            self.run.record({"step": self.clock.step, "validation": self.scores})
-        state = {
-            "clock": asdict(self.clock),
-            "feed": trainer.feed.state_dict(),
-            "footage": self.footage,
-            "health": self.health.sick_for,
-            "speed": self.speed,
-            "log_bytes": self.run.log.stat().st_size if self.run.log.exists() else 0,
-        }
-        tensors = {"networks": trainer.networks.state_dict(), "optimiser": trainer.optimiser.state_dict()}
-        save_checkpoint(Checkpoint(tensors, state), self.run.checkpoints, self.clock.step)
-        model.save(self.run.model)
+        model.save(run.model)
         self._preview(model)
 
-    def _log(self, recent: list[dict[str, Tensor]]) -> dict[str, float]:
-        means = {}
-        for name in recent[-1]:
-            values = torch.stack([figures[name] for figures in recent if name in figures]).cpu()
-            if (finite := values[values.isfinite()]).numel():
-                means[name] = finite.mean().item()
-        clock, batch = self.clock, self.trainer.recipe.batch
-        self.run.record(
-            {
-                "step": clock.step,
-                "epoch": clock.step * batch / self.trainer.epoch_size,
-                "fraction": clock.fraction,
-                "seconds": clock.seconds,
-                "data_seconds": self.trainer.waited,
-                "samples_per_second": self.speed,
-                **means,
-            }
-        )
-        self.trainer.waited = 0
-        self.health.examine(means, len(recent), self.trainer.recipe)
-        return means
+    def _mark(self) -> None:
+        """Scores by the judge; or with none, under a paper's own recipe, by the training loss."""
+        trainer, clock, judge = self.loop.trainer, self.loop.clock, self.material.judge
+        figures: dict[str, float] = {}
+        total, count = self.losses.tolist()
+        if judge:
+            with suppress(UserError):  # Depth that is not a number gets no score. The health check names the cause.
+                figures = judge(trainer.model())
+            self.run.record({"step": clock.step, "validation": figures, "reference": judge.reference})
+        elif trainer.recipe.faithful and count:
+            figures = {"score": total / count}
+        self.standings.marks.append({"step": clock.step, **figures})
+        self.standings.passed, self.losses = marks_passed(clock), torch.zeros(2)
+
+    def _go_back_to_the_best(self) -> None:
+        self.scores, last = self.standings.best(), self.loop.clock.step
+        if self.scores and (step := int(self.scores["step"])) != last:
+            try:
+                self.loop.trainer.load_state_dict(read_checkpoint(checkpoint_path(self.run.checkpoints, step)).tensors)
+                notice(f"The model is that of step {step}, which scored better than the last, step {last}.")
+            except (*DAMAGE, FileNotFoundError):
+                notice(f"Step {step} scored best, but its checkpoint is damaged or gone. The model is the last step's.")
+                self.scores = self.standings.marks[-1]
 
     def _preview(self, model: Model) -> None:
-        shots = [target_picture(self.prepared, index) for index in spread(len(self.prepared), PREVIEWS)]
-        preview([rgb for rgb, _ in shots], list(model.depths(shots)), self.run.preview(self.clock.step))
+        prepared = self.material.prepared
+        shots = [target_picture(prepared, index) for index in spread(len(prepared), PREVIEWS)]
+        preview([rgb for rgb, _ in shots], list(model.depths(shots)), self.run.preview(self.loop.clock.step))
 
 
 @contextmanager

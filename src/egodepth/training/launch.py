@@ -13,14 +13,15 @@ from egodepth.augment import load_schedule
 from egodepth.data.calibration import Calibration
 from egodepth.data.footage import Footage
 from egodepth.errors import UserError
-from egodepth.evaluation.depth import Sample
 from egodepth.model import load
-from egodepth.prepare import prepare
 from egodepth.progress import notice
 from egodepth.training.checkpoint import load_checkpoint
 from egodepth.training.clock import Clock
 from egodepth.training.exhibits import save_exhibits
 from egodepth.training.fit import Fit
+from egodepth.training.judge import Reference
+from egodepth.training.loop import Loop
+from egodepth.training.material import frame_count, gather
 from egodepth.training.metres import check_metres, make_ruler
 from egodepth.training.recipe import Recipe
 from egodepth.training.resolve import Situation, continuing, merge, resolve, validate
@@ -32,8 +33,8 @@ SPEEDS = {"cuda": 30, "mps": 5}
 """A rough multiple of two cores, for a preset to choose its tier by."""
 COMPILE_SECONDS = 1800
 """A run that learns for this long repays compiling."""
-SAVING_SECONDS = 4
-"""Kept back for the last checkpoint and the report."""
+SAVING_SECONDS = 6
+"""Kept back for the last score, checkpoint and the report."""
 
 
 @dataclass(frozen=True)
@@ -45,12 +46,23 @@ class Outcome:
     units: str
     cameras: list[Calibration]
     validation: dict[str, float] | None
+    """The model's `score`, and the figures behind it. None if there was nothing to score it on."""
+    reference: Reference | None
+    """What it was scored against."""
 
 
 def plan(
-    wishes: Mapping[str, Any], footages: Sequence[Footage], run: Run, device: torch.device, resume: bool
+    wishes: Mapping[str, Any],
+    footages: Sequence[Footage],
+    run: Run,
+    device: torch.device,
+    resume: bool,
+    share: float = 1,
 ) -> Recipe:
-    """The recipe of a new run, or that of the run to resume if the wishes agree with it."""
+    """The recipe of a new run, or that of the run to resume if the wishes agree with it.
+
+    `share` is the part of the machine that the run gets.
+    """
     if resume and run.recipe.exists():
         stored = read_recipe(run.recipe)
         before, recipe = validate(stored), validate(merge(stored, wishes))
@@ -63,9 +75,8 @@ def plan(
         return recipe
     if wishes.get("init"):
         wishes = continuing(wishes, load(str(wishes["init"]), "cpu").card.networks)
-    frames = sum(len(footage if footage.listed is None else footage.listed) for footage in footages)
     speed = SPEEDS.get(device.type, max(1, torch.get_num_threads() / 2) ** 0.7)
-    return resolve(wishes, Situation(frames, max(footages, key=len).size, speed))
+    return resolve(wishes, Situation(frame_count(footages), max(footages, key=len).size, share * speed))
 
 
 def train_run(
@@ -76,40 +87,29 @@ def train_run(
     *,
     resume: bool,
     started: float,
-    validation: Sequence[Sample] = (),
+    val: Sequence[Footage] = (),
 ) -> Outcome:
     """`started` is when the command began, by `time.monotonic`. An earlier run is cleared only if all input is good."""
     check_metres(recipe.metres, footages, recipe.prepare.faithful)
     if recipe.tensorboard:
         require_tensorboard()
     checkpoint = load_checkpoint(run.checkpoints) if resume else None
-    identity = [
-        [footage.fingerprint(), footage.listed and list(footage.listed), _camera(footage)] for footage in footages
-    ]
-    if checkpoint and checkpoint.state["footage"]["identity"] != identity:
-        raise UserError(
-            f"{run.folder} was started on other footage. Give the same input, or start again with --overwrite."
-        )
     schedule = load_schedule(str(run.schedule) if checkpoint else recipe.schedule, recipe.seed)
     if recipe.teacher:
         load(recipe.teacher)
     networks = fresh_networks(recipe, pretrained=checkpoint is None)
 
-    prepared = prepare(
-        footages,
-        recipe.prepare,
-        recipe.size,
-        recipe.networks.frames,
-        seconds=None if checkpoint else _preparation_seconds(recipe),
-        only=checkpoint.state["footage"]["stretches"] if checkpoint else None,
+    material = gather(
+        recipe, footages, val, preparation_seconds(recipe), checkpoint.state["footage"] if checkpoint else None
     )
+    prepared, judge = material.prepared, material.judge
     ruler = make_ruler(recipe.metres, footages, prepared)
-    trainer = Trainer(recipe, networks, prepared, schedule, device)
+    trainer = Trainer(recipe, networks, material, schedule, device)
     clock = Clock(**checkpoint.state["clock"]) if checkpoint else _new_clock(recipe, trainer.epoch_size, started)
     if recipe.compile is True or (recipe.compile == "auto" and _is_long(recipe, clock)):
         trainer.compile()
 
-    fit = Fit(trainer, prepared, ruler, run, clock, {"identity": identity, "stretches": prepared.stretches}, validation)
+    fit = Fit(Loop(trainer, clock), material, ruler, run)
     if checkpoint:
         notice(f"Resuming {run.folder} at step {clock.step}.")
         fit.restore(checkpoint)
@@ -121,15 +121,19 @@ def train_run(
     notice(f"Training {recipe.preset} on {trainer.epoch_size} clips at {'x'.join(map(str, recipe.size))} for {budget}.")
     with mirrored_log(run) if recipe.tensorboard else nullcontext():
         fit.learn()
-    samples = clock.step * recipe.batch
-    return Outcome(str(run.folder), clock.step, samples, fit.speed, fit.units, list(prepared.cameras), fit.scores)
+    return Outcome(
+        run=str(run.folder),
+        steps=clock.step,
+        samples=clock.step * recipe.batch,
+        samples_per_second=fit.loop.speed,
+        units=fit.units,
+        cameras=list(prepared.cameras),
+        validation=fit.scores if judge else None,
+        reference=judge and judge.reference,
+    )
 
 
-def _camera(footage: Footage) -> Any:
-    return footage.calibration and footage.calibration.model_dump(mode="json")
-
-
-def _preparation_seconds(recipe: Recipe) -> float | None:
+def preparation_seconds(recipe: Recipe) -> float | None:
     """A short run gains more from seeing varied footage than from a few more steps."""
     if not recipe.minutes:
         return None
@@ -138,7 +142,7 @@ def _preparation_seconds(recipe: Recipe) -> float | None:
 
 def _new_clock(recipe: Recipe, clips: int, started: float) -> Clock:
     if not recipe.minutes:
-        return Clock(steps_allowed=recipe.steps or math.ceil((recipe.epochs or 0) * clips / recipe.batch))
+        return Clock(steps_allowed=recipe.steps_over(clips))
     seconds = 60 * recipe.minutes
     left = seconds - (time.monotonic() - started) - SAVING_SECONDS
     if left < seconds / 4:

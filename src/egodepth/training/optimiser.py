@@ -38,13 +38,13 @@ class Optimiser:
             fused=True,
         )
         self.statistics = [buffer for name, buffer in networks.named_buffers() if ".running_" in name]
-        self._before: list[Tensor] = []
+        self._before: Tensor | None = None
 
     def begin(self) -> None:
         """Call before the forward pass, which already moves the batch norms' statistics."""
         for parameter in self.parameters.values():
             parameter.grad = None
-        self._before = [buffer.clone() for buffer in self.statistics]
+        self._before = torch.cat(self.statistics) if self.statistics else None
 
     def step(self, loss: Tensor, fraction: float, boost: float = 1) -> Tensor:
         """Descends `loss`, unless it or its gradient is not finite. Returns whether it did, without waiting to know."""
@@ -63,8 +63,9 @@ class Optimiser:
         self.adam.grad_scale = excess if self.settings.clip else None  # type: ignore[attr-defined]
         self.adam.found_inf = (~finite).float()  # type: ignore[attr-defined]
         self.adam.step()
-        for buffer, before in zip(self.statistics, self._before, strict=True):
-            torch.where(finite, buffer, before, out=buffer)
+        if self._before is not None:
+            kept = torch.where(finite, torch.cat(self.statistics), self._before)
+            torch._foreach_copy_(self.statistics, kept.split([len(buffer) for buffer in self.statistics]))
         return finite
 
     def state_dict(self) -> dict[str, Tensor]:

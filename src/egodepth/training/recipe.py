@@ -1,5 +1,6 @@
 """Everything that decides a run, as typed data."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -8,14 +9,15 @@ from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_v
 from egodepth.devices import Precision
 from egodepth.losses import LossSettings
 from egodepth.networks import NetworkSettings
+from egodepth.networks.settings import Side
 from egodepth.prepare import PrepareSettings
 from egodepth.settings import Settings
+from egodepth.training.holdout import ValidationSettings
 from egodepth.training.metres import MetresSettings
 from egodepth.training.start import StartSettings
 
 BUDGETS = ("minutes", "steps", "epochs")
 Fraction = Annotated[float, Field(ge=0, le=1)]
-Side = Annotated[int, Field(ge=32, le=4096)]
 
 
 def _split_size(size: Any) -> Any:
@@ -83,6 +85,7 @@ class Recipe(Settings):
     prepare_share: float | None = Field(None, gt=0, lt=1)
     """The most of `minutes` that preparation may take. By default, the shorter the run the more."""
     metres: MetresSettings = MetresSettings()
+    validation: ValidationSettings = ValidationSettings()
 
     health: HealthSettings = HealthSettings()
     precision: Precision = "auto"
@@ -95,6 +98,10 @@ class Recipe(Settings):
     def sees_every_frame(self) -> bool:
         """Whether the source frames need augmented views too."""
         return bool(self.networks.pose) or self.losses.both_directions or self.losses.images == "augmented"
+
+    def steps_over(self, clips: int) -> int:
+        """A budget that is not of time, in steps."""
+        return self.steps or math.ceil((self.epochs or 0) * clips / self.batch)
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:

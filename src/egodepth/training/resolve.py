@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
@@ -19,6 +19,7 @@ from egodepth.networks import NetworkSettings
 from egodepth.training.recipe import BUDGETS, Recipe
 
 Tree = dict[str, Any]
+Group = TypeVar("Group", bound=BaseModel)
 PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "presets").glob("*.toml"))}
 SAMPLES_A_MINUTE = 3000
 """About what two cores teach a small network. It puts budgets in steps and in minutes on one scale."""
@@ -130,15 +131,21 @@ def resolve(wishes: Mapping[str, Any], situation: Situation) -> Recipe:
 
 
 def validate(tree: Mapping[str, Any]) -> Recipe:
+    return validated(Recipe, tree)
+
+
+def validated(kind: type[Group], tree: Any, group: str = "") -> Group:
+    """`group` is the name that these settings go under, if they are not a whole recipe."""
+    prefix = [group] if group else []
     try:
-        return Recipe.model_validate(tree)
+        return kind.model_validate(tree)
     except ValidationError as error:
         fault = error.errors()[0]
-        key, reason = ".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")
+        key, reason = ".".join(map(str, [*prefix, *fault["loc"]])), fault["msg"].removeprefix("Value error, ")
         if fault["type"] == "extra_forbidden":
             inner = fault["input"]
             key += f".{next(iter(inner))}" if isinstance(inner, Mapping) and inner else ""
-            raise unknown("setting", key, setting_names(Recipe)) from error
+            raise unknown("setting", key, [".".join([*prefix, name]) for name in setting_names(kind)]) from error
         if not key or isinstance(fault["input"], Mapping):
             raise UserError(f"These {key or 'recipe'} settings don't fit together: {reason}.") from error
         raise UserError(f"The setting {key} can't be {fault['input']!r}: {reason}.") from error

@@ -8,6 +8,7 @@ from jaxtyping import Bool, Float
 
 from egodepth.model import Model
 from egodepth.prepare import Prepared
+from egodepth.training.holdout import spread
 from egodepth.training.pictures import target_picture
 
 SCALE_CLIPS = 16
@@ -16,8 +17,7 @@ SCALE_CLIPS = 16
 def spread_over(usable: Bool[np.ndarray, " clips"]) -> list[int]:
     """A handful of the usable clips, evenly spaced."""
     indices = np.flatnonzero(usable)
-    parts = np.array_split(indices, SCALE_CLIPS)
-    return [int(part[len(part) // 2]) for part in parts if len(part)]
+    return indices[spread(len(indices), SCALE_CLIPS)].tolist()
 
 
 def hint_lengths(model: Model, prepared: Prepared, indices: Sequence[int]) -> Float[np.ndarray, " n"]:

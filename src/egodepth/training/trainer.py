@@ -10,15 +10,16 @@ from egodepth.data.clips import Clips
 from egodepth.devices import autocast
 from egodepth.errors import UserError
 from egodepth.losses import LossSettings, Prediction, objective
+from egodepth.model import Model, ModelCard
 from egodepth.model.file import read_model
 from egodepth.networks import Networks, build_networks
 from egodepth.networks.pretrained import mismatches
 from egodepth.networks.vit import Features
-from egodepth.prepare import Prepared
 from egodepth.training.bank import Bank
 from egodepth.training.compiling import compiled
 from egodepth.training.feed import Batch, Draw, Feed, seed_for
 from egodepth.training.health import vital_signs
+from egodepth.training.material import Material
 from egodepth.training.optimiser import Optimiser
 from egodepth.training.recipe import Recipe
 from egodepth.training.start import HINT_TERMS, Stage, hints_alone, make_shallow, stage_at
@@ -40,18 +41,35 @@ def fresh_networks(recipe: Recipe, pretrained: bool = True) -> Networks:
 
 class Trainer:
     def __init__(
-        self, recipe: Recipe, networks: Networks, prepared: Prepared, schedule: Schedule, device: torch.device
+        self, recipe: Recipe, networks: Networks, material: Material, schedule: Schedule, device: torch.device
     ) -> None:
         self.recipe, self.device = recipe, device
         self.networks = networks.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         self.optimiser = Optimiser(self.networks, recipe.optimiser)
-        feed = Feed(recipe, prepared, schedule, device)
-        self.epoch_size = len(feed.usable)
-        self.feed = Bank(feed, self.networks.depth, recipe.bank) if recipe.bank else feed
+        self._clips = Feed(recipe, material, schedule, device)
+        self.epoch_size = len(self._clips.usable)
+        self.follow(schedule)
         self.predict, self.objective = self._predict, objective
         self.stage = Stage()
         self.waited = 0.0
         """Seconds spent waiting for batches."""
+
+    def follow(self, schedule: Schedule) -> None:
+        """Batches come under this schedule from now on, with none kept from before."""
+        self._clips.schedule, bank = schedule, self.recipe.bank
+        self.feed: Bank | Feed = Bank(self._clips, self.networks.depth, bank) if bank else self._clips
+
+    def model(self) -> Model:
+        cameras = tuple(self._clips.prepared.cameras)
+        return Model(self.networks, ModelCard(networks=self.recipe.networks, size=self.recipe.size, cameras=cameras))
+
+    def state_dict(self) -> dict[str, dict[str, Tensor]]:
+        return {"networks": self.networks.state_dict(), "optimiser": self.optimiser.state_dict()}
+
+    def load_state_dict(self, tensors: dict[str, dict[str, Tensor]]) -> None:
+        self.networks.load_state_dict(tensors["networks"])
+        self.optimiser = Optimiser(self.networks, self.recipe.optimiser)
+        self.optimiser.load_state_dict(tensors.get("optimiser", {}))
 
     def compile(self) -> None:
         """On a CPU only the loss gains enough; the networks there already run in the vendor's kernels."""
