@@ -7,12 +7,18 @@ from egodepth.errors import UserError
 
 if TYPE_CHECKING:
     from egodepth.model import Model, load
+    from egodepth.workflows.search import search
     from egodepth.workflows.train import train
 
-__all__ = ["Model", "UserError", "load", "train"]
+__all__ = ["Model", "UserError", "load", "search", "train"]
 
 # Resolved on first use, so that `egodepth --help` does not wait for PyTorch.
-_HOMES = {"Model": "egodepth.model", "load": "egodepth.model", "train": "egodepth.workflows.train"}
+_HOMES = {
+    "Model": "egodepth.model",
+    "load": "egodepth.model",
+    "search": "egodepth.workflows.search",
+    "train": "egodepth.workflows.train",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -21,6 +21,7 @@ from urllib.parse import urlsplit
 import torch
 from huggingface_hub.constants import HF_HOME
 
+from egodepth.devices import pick_device
 from egodepth.errors import UserError
 from egodepth.files import cache_root
 
@@ -30,12 +31,16 @@ OBJECT_STORE_BYTES = 200 * 2**20
 QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DISABLE_IMPORT_WARNING": "1", "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}
 
 
-def check_cluster(address: str | None) -> None:
+def check_cluster(address: str | None, device: str | None = None) -> None:
     """Refuses at once what `cluster` could not use."""
     if find_spec("ray") is None:
         raise UserError("Searches and studies run on Ray. Install it with: pip install 'egodepth[search]'")
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         raise UserError("This program is already connected to Ray. Call ray.shutdown(), then give the address.")
+    if device not in (None, "auto", "cpu", "cuda", "mps"):
+        raise UserError(f"--device can't be {device!r} here. Give cpu, cuda or mps; CUDA_VISIBLE_DEVICES picks GPUs.")
+    if address is None:
+        pick_device(device)
     if address in (None, "auto"):
         return
     try:
@@ -56,7 +61,7 @@ def private_environment(home: Path) -> dict[str, str]:
     """Under this, Ray's processes listen on loopback alone, ask for a token, and contact no other machine."""
     # Statistics or not, Ray asks the clouds' metadata addresses where it is, unless its home has this file.
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
-    kept = {"EGODEPTH_CACHE": str(cache_root().absolute()), "HF_HOME": HF_HOME, "PYTHONUSERBASE": site.getuserbase()}
+    kept = {"EGODEPTH_CACHE": str(cache_root()), "HF_HOME": HF_HOME, "PYTHONUSERBASE": site.getuserbase()}
     closed = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
     return QUIET | kept | closed | {"HOME": str(home), "USERPROFILE": str(home)}
 

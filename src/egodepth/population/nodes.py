@@ -36,9 +36,7 @@ def share_out(jobs: int, device: str | None, nodes: Sequence[Mapping[str, float]
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]] if nodes is None else nodes
     machines = [(int(node.get("CPU", 0)), int(node.get("GPU", 0))) for node in nodes if node.get("CPU", 0) >= 1]
     gpus = sum(count for _, count in machines)
-    kind = device if device not in (None, "auto") else "cuda" if gpus else "cpu"
-    if kind not in ("cpu", "cuda", "mps"):
-        raise UserError(f"--device can't be {kind!r} here. Give cpu, cuda or mps; CUDA_VISIBLE_DEVICES picks GPUs.")
+    kind = device if device and device != "auto" else "cuda" if gpus else "cpu"
     if not machines or (kind == "cuda" and not gpus):
         lacking = "GPU" if machines else "CPU"
         raise UserError(f"The Ray cluster offers no {lacking}. Add a node that has one, or choose another --device.")

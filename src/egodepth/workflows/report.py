@@ -13,6 +13,9 @@ from egodepth.motion.cameras import identify
 from egodepth.report.page import build_page
 from egodepth.report.runs import read_records
 from egodepth.report.scenes import given_scenes
+from egodepth.report.search import write_search_page
+from egodepth.training.history import FILE_NAME as HISTORY
+from egodepth.training.run import Run
 
 
 def report(
@@ -30,6 +33,8 @@ def report(
     """
     if on is None and selection != EVERYTHING:
         raise UserError("The options that pick frames or a camera apply to --on. Give --on INPUT, or leave them out.")
+    if len(runs) == 1 and on is None and (Path(runs[0]) / HISTORY).is_file():
+        return _search_report(Path(runs[0]), output, overwrite)
     records = read_records([Path(run) for run in runs])
     footages = open_inputs([on], selection, purpose="test") if on else []
     sources = [file for each in records if each.run for file in each.run.contents() if file != each.run.report]
@@ -57,3 +62,13 @@ def report(
         for subject, verdict in zip(page.subjects, page.verdicts, strict=True)
     ]
     return {"output": output, "written": not kept, "runs": results, "ranking": [records[n].name for n in page.ranking]}
+
+
+def _search_report(folder: Path, output: Path | None, overwrite: bool) -> dict[str, Any]:
+    own = Run(folder).report
+    kept = output is None and not overwrite and own.is_file() and own == max(own, folder / HISTORY, key=getmtime)
+    sources = [folder / HISTORY, *(file for file in Run(folder).contents() if file != own)]
+    check_targets([output or own], sources, overwrite or kept)
+    if not kept:
+        write_search_page(folder, output or own)
+    return {"output": output or own, "written": not kept, "runs": [], "ranking": []}
