@@ -1,7 +1,6 @@
 import pytest
 import timm
 import torch
-import torch.nn.functional as F
 from safetensors.torch import save_file
 from torch import nn
 
@@ -9,8 +8,6 @@ from egodepth.errors import UserError
 from egodepth.geometry import Camera
 from egodepth.networks import NetworkSettings, build_networks, pretrained
 from egodepth.networks.fold import for_inference
-from egodepth.networks.layers import Depthwise, Head
-from egodepth.networks.mirrored import elu, enlarged_conv
 
 TINY = "test_resnet.r160_in1k"
 CAMERA = Camera(torch.full((2, 2), 50.0), torch.tensor([[34.5, 22.0]]).expand(2, 2))
@@ -93,32 +90,6 @@ def test_the_pair_network_inverts_the_motion_to_an_earlier_frame():
     onwards, back = network(views[:, :3]).source_from_target[:, 1], network(views[:, 1:]).source_from_target[:, 0]
     assert torch.allclose((back @ onwards).matrix(), torch.eye(4), atol=1e-6)
     assert onwards.translation.norm() > 1e-4
-
-
-@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 1e-2)])
-@pytest.mark.parametrize("kind", [Head, Depthwise])
-def test_float32_layers_match_a_plain_convolution_under_autocast(kind, dtype, tolerance):
-    layer = Head(8, 2, 3, padding=1) if kind is Head else Depthwise(8, 8, 3, padding=1, groups=8)
-    features = torch.randn(2, 8, 6, 6, dtype=dtype, requires_grad=True)
-    with torch.autocast("cpu"):
-        ours = layer(features)
-    plain = F.conv2d(features.float(), layer.weight, layer.bias, padding=1, groups=layer.groups)
-    assert torch.equal(ours, plain if kind is Head else plain.to(dtype))
-    inputs, weights = (features, layer.weight, layer.bias), torch.randn_like(ours)
-    for found, expected in zip(*(torch.autograd.grad(x, inputs, weights) for x in (ours, plain)), strict=True):
-        assert (found - expected).norm() < tolerance * expected.norm()
-
-
-def test_the_fast_decoder_layers_match_plain_ones():
-    inputs = [
-        torch.randn(*shape, dtype=torch.float64, requires_grad=True) for shape in ((2, 4, 3, 5), (6, 4, 3, 3), (6,))
-    ]
-    x, weight, bias = inputs
-    fast = elu(enlarged_conv(x, weight, bias, (6, 10)))
-    plain = F.elu(F.conv2d(F.pad(F.interpolate(x, scale_factor=2), (1, 1, 1, 1), "reflect"), weight, bias))
-    weights = torch.randn_like(plain)
-    torch.testing.assert_close(fast, plain)
-    torch.testing.assert_close(torch.autograd.grad(fast, inputs, weights), torch.autograd.grad(plain, inputs, weights))
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,13 @@
 """Pieces that several networks share."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
+
+from egodepth.networks.convolutions import STRIP, StripConv, TapConv, WideConv
 
 
 class Head(nn.Conv2d):
@@ -17,36 +18,23 @@ class Head(nn.Conv2d):
 
     def forward(self, features: Tensor) -> Tensor:
         with torch.autocast(features.device.type, enabled=False):
-            return _WideConv.apply(features, self.weight, self.bias, self.padding)
-
-
-class _WideConv(torch.autograd.Function):
-    """Only the way forwards needs the precision, so no float32 copy of the features is kept for the way back."""
-
-    @staticmethod
-    def forward(ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, padding: tuple[int, int]) -> Tensor:
-        ctx.save_for_backward(features, weight)
-        ctx.padding = padding
-        return F.conv2d(features.to(weight.dtype), weight, bias, padding=padding)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
-        features, weight = ctx.saved_tensors
-        narrow = gradient.to(features.dtype), features, weight.to(features.dtype)
-        of_features, of_weight, _ = torch.ops.aten.convolution_backward(
-            *narrow, None, (1, 1), ctx.padding, (1, 1), False, (0, 0), 1, (True, True, False)
-        )
-        return of_features, of_weight.to(weight.dtype), gradient.sum((0, 2, 3)), None
+            by_taps = features.device.type == "cpu" and self.out_channels == 1 and self.kernel_size != (1, 1)
+            return (TapConv if by_taps else WideConv).apply(features, self.weight, self.bias, self.padding)
 
 
 class Depthwise(nn.Conv2d):
-    """Learns in float32 on a CPU, whose bfloat16 gradients for such a layer take up to twenty times as long."""
+    """Learns by a CPU's fast code. Its bfloat16 gradients for a wide or strided kernel take twenty times as long."""
 
     def forward(self, features: Tensor) -> Tensor:
         if features.device.type != "cpu" or not self.training:
             return super().forward(features)
         with torch.autocast("cpu", enabled=False):
-            return super().forward(features.to(self.weight.dtype)).to(features.dtype)
+            if self.stride != (1, 1) or self.dilation != (1, 1) or self.bias is not None:
+                return super().forward(features.to(self.weight.dtype)).to(features.dtype)
+            weight = self.weight.to(features.dtype)
+            if self.kernel_size[1] > STRIP:
+                return StripConv.apply(features, weight, self.padding)
+            return self._conv_forward(features, weight, None)
 
 
 def conv_relu(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, norm: bool = False) -> nn.Sequential:

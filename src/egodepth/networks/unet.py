@@ -10,7 +10,7 @@ from egodepth.geometry import Camera
 from egodepth.networks.encoder import Encoder
 from egodepth.networks.interface import DepthNetwork
 from egodepth.networks.layers import Head, halved
-from egodepth.networks.mirrored import elu, enlarged_conv, mirror
+from egodepth.networks.mirrored import elu, enlarged_conv, mirror, repeat_border
 
 WIDTHS = (16, 32, 64, 128, 256, 256, 256)
 SCALES = 4
@@ -32,13 +32,14 @@ class UNet(DepthNetwork):
 
     def forward(self, images: Float[Tensor, "b 3 h w"], camera: Camera) -> list[Float[Tensor, "b rows columns"]]:
         skips = self.encoder(images)
-        x, outputs = skips[len(self.merge)], []
+        # Padding comes before each ELU, so that the ELU and the next convolutions keep one tensor for the way back.
+        x, outputs = mirror(skips[len(self.merge)]), []
         for level in reversed(range(len(self.merge))):
-            x, merge = elu(self.narrow[level](mirror(x))), cast(nn.Conv2d, self.merge[level])
+            x, merge = elu(repeat_border(self.narrow[level](x))), cast(nn.Conv2d, self.merge[level])
             # One convolution over the enlarged features and the skip, done as a sum of two.
             of_coarse, of_skip = merge.weight.tensor_split([x.shape[1]], 1)
-            x = enlarged_conv(x, of_coarse, merge.bias, halved(images.shape[2:], level))
-            x = elu(F.conv2d(mirror(skips[level]), of_skip).add_(x) if level in skips else x)
+            x = enlarged_conv(x, of_coarse, cast(Tensor, merge.bias), halved(images.shape[2:], level))
+            x = elu(mirror(F.conv2d(mirror(skips[level]), of_skip).add_(x) if level in skips else x))
             if level < SCALES:
-                outputs.append(FARTHEST + (NEAREST - FARTHEST) * self.heads[level](mirror(x))[:, 0].sigmoid())
+                outputs.append(FARTHEST + (NEAREST - FARTHEST) * self.heads[level](x)[:, 0].sigmoid())
         return outputs[::-1]
