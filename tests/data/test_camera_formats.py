@@ -54,6 +54,10 @@ def test_every_format_gives_the_same_camera(read, content):
     assert read(content) == read("\ufeff" + content.replace("\n", "\r\n")) == PLAIN
 
 
+def test_a_fisheye_flag_in_quotes_keeps_its_meaning(read):
+    assert [read(f'fisheye_model: "{flag}"\n{ECHO}').fisheye for flag in "01"] == [False, True]
+
+
 def test_kittis_rectified_cameras_are_picked_by_shape(read):
     assert read(KITTI, (300, 100)).fx == 200
     assert read("P2: 400 0 300 45 0 400 100 0 0 0 1 0", (600, 200)) == read(KITTI, (600, 200))

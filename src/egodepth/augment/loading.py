@@ -31,9 +31,7 @@ def load_schedule(name_or_path: str | Path, seed: int = 0) -> Schedule:
     if not path.exists() and not path.suffix and len(path.parts) == 1:
         raise unknown("schedule", str(name_or_path), schedule_names())
     text = read_text(path, SETTINGS_MB)
-    if not text.strip():
-        raise UserError(f"{path} is empty. Give a schedule file, a search log or a name such as 'robust'.")
-    if not text.lstrip().startswith("{"):
+    if text.lstrip().startswith(("[", "(")):
         return read_search_log(path)
     check_version(path, read_settings(path, "JSON", json.loads).get("version", VERSION), VERSION)
     return _parse(text, path)
@@ -50,7 +48,7 @@ def _build(pairs: list[tuple[str, Any]], kind: type[BaseModel] | None = None) ->
     except ValidationError as error:
         first = error.errors()[0]
         key = ".".join(map(str, first["loc"]))
-        raise UserError(f"{key}: {first['msg']}. Correct it; docs/weather.md has the format.") from error
+        raise UserError(f"{key}: {first['msg']}. Correct it; docs/formats.md has the format.") from error
 
 
 def _parse(text: str, path: Path) -> Schedule:

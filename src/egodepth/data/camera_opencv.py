@@ -14,6 +14,7 @@ from egodepth.errors import UserError, unknown
 MATRIX_KEYS = ("cameramatrix", "k", "mtx", "intrinsicmatrix", "m")
 DISTORTION_KEYS = ("distortioncoefficients", "distortioncoeffs", "distcoeffs", "distcoeff", "distortion", "dist", "d")
 IS_FISHEYE = {"plumb_bob": False, "rational_polynomial": False, "radtan": False, "equidistant": True, "fisheye": True}
+FLAGS = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False}
 USUAL_TANGENTIAL = 0.005
 
 
@@ -36,6 +37,10 @@ def from_matrices(fields: dict[str, Any], where: str, size: Size | None) -> Cali
         raise UserError(f"{where} states half a size. Give both image_width and image_height.")
 
     flag, model = fields.get("fisheyemodel", fields.get("fisheye")), fields.get("distortionmodel")
+    if flag is not None:
+        if not isinstance(flag, int | float | str) or str(flag).lower() not in FLAGS:
+            raise UserError(f"{where}: the fisheye flag is neither true nor false. Write 1 or 0.")
+        flag = FLAGS[str(flag).lower()]
     if isinstance(model, str) and model:
         if model.lower() not in IS_FISHEYE:
             raise UserError(f"{where}: {unknown('distortion_model', model, IS_FISHEYE)}")
@@ -70,6 +75,7 @@ def from_parts(
     if not any(below):
         return camera
     check_plausible(camera, where)
+    check_plausible(camera.model_copy(update={"distortion": (*below[:2], 0, 0, below[2])}), where)
     straight = np.tan(np.linspace(0, np.arctan(WIDEST_RAY), 400))
     bent = straight * np.polyval([k3, k2, k1, 1], straight**2) / np.polyval([*below[::-1], 1], straight**2)
     corner = np.hypot(max(cx, width - cx) / fx, max(cy, height - cy) / fy)

@@ -94,12 +94,18 @@ def read_trajectory(path: Path) -> Trajectory:
     return Trajectory(poses[order], *(None if column is None else column[order] for column in (indices, seconds)))
 
 
+def _is_title(line: str) -> bool:
+    """Or a header. A row whose first cell is spoilt is neither: skipping it would shift every frame."""
+    numeric = [cell for cell in text.cells(line) if re.fullmatch(r"[-+]?[\d.]+(e[-+]?\d+)?", cell, re.I)]
+    return bool(re.match(r"[\"']?[^\W\d]", line)) and len(numeric) < TUM_COLUMNS - 1
+
+
 def _rows(path: Path) -> tuple[list[int], Float[np.ndarray, "n columns"]]:
     lines: list[int] = []
     rows: list[list[float]] = []
     for number, line in text.lines(path):
-        if not rows and re.match(r"[\"']?[^\W\d]", line) and not re.match("nan|inf", line, re.I):
-            continue  # A title or a header.
+        if not rows and _is_title(line):
+            continue
         row = text.numbers(line, f"{path}, line {number}")
         if rows and len(row) != len(rows[0]):
             raise UserError(

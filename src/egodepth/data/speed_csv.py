@@ -32,6 +32,8 @@ EXAMPLE = "time (s),speed (km/h)"
 HEADER_LINES = 100
 FASTEST = 110.0
 """Metres a second. More is a mistake in the unit."""
+SHORTEST = 0.5
+"""Seconds. A shorter log is a mistake in how its times are written."""
 DAY = 86400
 
 Row = tuple[int, list[str]]
@@ -77,6 +79,11 @@ def read_speed_csv(path: Path) -> SpeedLog:
     if (back := np.flatnonzero(np.diff(seconds) * np.sign(seconds[-1] - seconds[0]) < 0)).size:
         line, time = numbers[back[0] + 1], times[back[0] + 1]
         raise UserError(f"{path}, line {line}: the time {time!r} is out of order. Sort the rows, one drive to a file.")
+    if (span := np.ptp(seconds)) < SHORTEST:
+        raise UserError(
+            f"{path}: its times, {times[0]!r} to {times[-1]!r}, span only {span:.2g} s. Write seconds or times of day, "
+            "not a spreadsheet's count of days, and leave out any sign between thousands."
+        )
     distinct, groups = np.unique(seconds[known] - by_clock * seconds.min(), return_inverse=True)
     return SpeedLog(distinct, np.bincount(groups, np.array(speeds)[known]) / np.bincount(groups), by_clock)
 
@@ -159,9 +166,13 @@ def _number(cell: str, where: str) -> float:
 def _seconds(cells: tuple[str, ...], places: list[str], name: str) -> tuple[Float[np.ndarray, " n"], bool]:
     """The times in seconds, and whether they are a clock's."""
     if not re.search(r":|\dT\d", cells[0]):
+        unit = _unit(name, TIME_UNITS)
+        if unit and unit < 1 and all(re.fullmatch(r"0|[1-9]\d{0,2}([.,]\d{3})*", cell) for cell in cells):
+            # These signs group thousands: as decimal signs, they would make the whole log last under a second.
+            cells = tuple(re.sub("[.,]", "", cell) for cell in cells)
         values = np.array(list(map(_number, cells, places)))
         # A Unix time's size tells its unit.
-        unit = _unit(name, TIME_UNITS) or 1000.0 ** -max(0, math.floor(math.log(max(values[0], 1) / 1e8, 1000)))
+        unit = unit or 1000.0 ** -max(0, math.floor(math.log(max(values[0], 1) / 1e8, 1000)))
         return values * unit, bool(values.min() * unit > DAY)
     # Dates are left out, so it does not matter whether the day or the month comes first.
     seconds = np.unwrap(list(map(_time_of_day, cells, places)), period=DAY)
@@ -169,12 +180,13 @@ def _seconds(cells: tuple[str, ...], places: list[str], name: str) -> tuple[Floa
 
 
 def _time_of_day(cell: str, where: str) -> float:
-    if parts := re.fullmatch(r"(?:(\d+):)?(\d+):(\d+(?:[.,]\d+)?)", cell):
+    if parts := re.fullmatch(r"(?:(\d{1,9}):)?(\d{1,9}):(\d{1,9}(?:[.,]\d+)?)", cell):
         return 3600 * int(parts[1] or 0) + 60 * int(parts[2]) + _number(parts[3], where)
     try:
-        time = dates.parse(re.sub(r"^(\d{4}):(\d\d):(\d\d) ", r"\1-\2-\3 ", cell))  # EXIF has colons in its dates.
+        # EXIF has colons in its dates. Zones' names are ambiguous, so only an offset in figures counts.
+        time = dates.parse(re.sub(r"^(\d{4}):(\d\d):(\d\d) ", r"\1-\2-\3 ", cell), tzinfos=lambda _, offset: offset)
         offset = time.utcoffset()
-    except (ValueError, OverflowError) as error:
+    except (ValueError, ArithmeticError) as error:
         raise UserError(f"{where}: {reprlib.repr(cell)} is not a time. Correct it or remove the line.") from error
     local = 3600 * time.hour + 60 * time.minute + time.second + time.microsecond / 1e6
     return local - (offset.total_seconds() if offset else 0)

@@ -25,15 +25,15 @@ RAW_LINES = [
     re.compile(rf"(?:\d{{4}}_\d\d_\d\d[/\s,;]+)?{DRIVE}(?:_sync)?/?(?:{GAP}{FRAME}{SIDE})?", re.I),
 ]
 FOLDER_LINE = re.compile(rf"(?P<folder>.*?[^\s,;]){GAP}{FRAME}{GAP}(?P<side>[lr23])", re.I)
-MAX_LINE = 1024
+MAX_LINE, MAX_NAME = 1024, 255
 
 
 def parse_line(line: str) -> tuple[PurePath, Key] | None:
     """The folder of frames that a line names, and the frame in it."""
-    if len(line) > MAX_LINE:
-        return None
     line = line.replace("\\", "/").replace('"', "")
     path = PurePosixPath(line)
+    if len(line) > MAX_LINE or any(len(name.encode()) > MAX_NAME for name in path.parts):
+        return None
     if path.suffix.lower() in IMAGE_SUFFIXES:
         return PurePath(path.parent), path.name
     for pattern in (ODOMETRY_LINE, *RAW_LINES, FOLDER_LINE):
