@@ -102,5 +102,6 @@ def test_the_manuals_examples_run(tmp_path, monkeypatch):
     exec("\n".join(re.findall(r"```python\n(.*?)```", manual, re.S)), names)
     assert names["views"].shape == names["images"].shape and names["loss"].isfinite()
     assert load_schedule("mine.json") == names["mine"]
-    Path("shown.json").write_text(re.search(r"```json\n(.*?)```", manual, re.S)[1])
+    formats = (Path(__file__).parents[2] / "docs/formats.md").read_text(encoding="utf-8")
+    Path("shown.json").write_text(re.search(r"## Schedule\n\n```json\n(.*?)```", formats, re.S)[1])
     assert len(load_schedule("shown.json").segments) == 2
