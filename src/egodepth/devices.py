@@ -1,5 +1,9 @@
-"""Which device to run on, and in which precision."""
+"""Which device to run on, in which precision, and how its memory is used."""
 
+import ctypes
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 import torch
@@ -7,6 +11,8 @@ import torch
 from egodepth.errors import UserError
 
 Precision = Literal["auto", "float32", "bfloat16"]
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -3, -4
+"""Settings of glibc's allocator."""
 
 
 def pick_device(name: str | torch.device | None = None) -> torch.device:
@@ -33,3 +39,24 @@ def autocast(device: torch.device, precision: Precision = "auto") -> torch.autoc
     """The context that networks run in. Geometry and losses stay outside it, in float32."""
     enabled = precision == "bfloat16" or (precision == "auto" and has_bfloat16(device))
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
+
+
+@contextmanager
+def reusing_memory() -> Iterator[None]:
+    """Inside this, the process keeps the memory that it frees.
+
+    glibc would hand large tensors back to the system, and every training step would fault their pages in again.
+    """
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(M_MMAP_MAX, 0)
+    libc.mallopt(M_TRIM_THRESHOLD, -1)
+    try:
+        yield
+    finally:
+        # Once set, the thresholds no longer adapt. These are the values that they would have risen to.
+        for setting, value in ((M_MMAP_MAX, 2**16), (M_MMAP_THRESHOLD, 2**25), (M_TRIM_THRESHOLD, 2**26)):
+            libc.mallopt(setting, value)
+        libc.malloc_trim(0)
