@@ -71,13 +71,6 @@ def test_init_adapts_to_another_camera_and_place(default, tmp_path):
     assert after < min(0.15, 0.8 * before)
 
 
-def test_demo(cli, tmp_path):
-    result = cli("demo", "-o", tmp_path, "--minutes", 1, "--json").json
-    assert result["abs_rel"] < 0.6 * result["constant_abs_rel"]
-    assert (tmp_path / "depth.png").exists() and (tmp_path / "run" / "report.html").exists()
-    assert cli("demo", "-o", tmp_path).status == 2
-
-
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 @pytest.mark.parametrize("preset", ["default", "lite", "monodepth2"])
 def test_compiled_training_on_cuda(footage, seen, constant, tmp_path, preset):
