@@ -1,11 +1,13 @@
 """Each layer with a derivative of its own, against the plain form."""
 
 import pytest
+import timm
 import torch
 import torch.nn.functional as F
 
 from egodepth.networks.encoder import Encoder
 from egodepth.networks.layers import Depthwise, Head
+from egodepth.networks.pooling import LeanPool
 from egodepth.networks.unet import UNet
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))]
@@ -51,6 +53,28 @@ def test_a_depthwise_layer_matches_a_plain_convolution(kernel, more, dtype, tole
     plain = F.conv2d(features.float(), layer.weight, layer.bias, layer.stride, 2, layer.dilation, 8)
     assert ours.dtype == dtype and (ours - plain).norm() < tolerance * plain.norm()
     assert_same_gradients(ours, plain, (features, *layer.parameters()), tolerance)
+
+
+@pytest.mark.parametrize("size", [(7, 10), (128, 256), (129, 256)])
+@pytest.mark.parametrize("layout", [torch.channels_last, torch.contiguous_format])
+def test_pooling_matches_pytorchs_on_both_sides_of_16_bits(size, layout):
+    features = torch.randn(2, 2, *size).contiguous(memory_format=layout).requires_grad_()
+    ours, plain = LeanPool(3, 2, 1)(features), F.max_pool2d(features, 3, 2, 1)
+    assert torch.equal(ours, plain)
+    assert_same_gradients(ours, plain, (features,), 1e-6)
+
+
+def test_an_encoder_that_pools_before_its_relu_matches_timms():
+    encoder = Encoder("resnet10t", (0, 1), deepest_only=True).double()
+    timms, images = timm.create_model("resnet10t", features_only=True).double(), torch.rand(2, 3, 45, 70).double()
+    timms.load_state_dict(encoder.body.state_dict())
+    (ours,), plain = encoder(images).values(), timms(images)[-1]
+    assert isinstance(encoder.body.act1, LeanPool)
+    torch.testing.assert_close(ours, plain)
+    torch.testing.assert_close(
+        torch.autograd.grad(ours.square().sum(), list(encoder.parameters())),
+        torch.autograd.grad(plain.square().sum(), list(timms.parameters())),
+    )
 
 
 def plain_unet(network, images):

@@ -48,7 +48,7 @@ def _pose(settings: NetworkSettings, pretrained: bool) -> PoseNetwork | None:
     if settings.pose != "resnet":
         norm = settings.pose == "geonet"
         return StackedPose(settings.frames, settings.translation_scale, norm, settings.explainability)
-    encoder = Encoder(settings.pose_encoder, settings.pixel_statistics, frames=2)
+    encoder = Encoder(settings.pose_encoder, settings.pixel_statistics, frames=2, deepest_only=True)
     if pretrained:
         shared = settings.weights is not None and settings.depth == "unet" and settings.encoder_name == encoder.name
         encoder.load_pretrained(settings.pose_weights or (settings.weights if shared else None), "pose_weights")

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from egodepth.errors import UserError
 from egodepth.networks.layers import Depthwise, halved
+from egodepth.networks.pooling import LeanPool, pool_before_relu
 from egodepth.networks.pretrained import load_pretrained, timm_config
 
 
@@ -22,7 +23,9 @@ class Encoder(nn.Module):
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, name: str, statistics: tuple[float, float] | None = None, frames: int = 1) -> None:
+    def __init__(
+        self, name: str, statistics: tuple[float, float] | None = None, frames: int = 1, deepest_only: bool = False
+    ) -> None:
         super().__init__()
         config = timm_config(name)
         try:
@@ -32,6 +35,8 @@ class Encoder(nn.Module):
         for layer in self.body.modules():
             if type(layer) is nn.Conv2d and layer.groups == layer.in_channels > 1:
                 layer.__class__ = Depthwise
+            elif type(layer) is nn.MaxPool2d:
+                layer.__class__ = LeanPool
         self.name = name
         self.fixed_size = config.input_size[1:] if config.fixed_input_size else None
         mean, deviation = ([value] * 3 for value in statistics) if statistics else (config.mean, config.std)
@@ -40,6 +45,9 @@ class Encoder(nn.Module):
         maps = cast(FeatureInfo, self.body.feature_info)
         self.levels = [round(math.log2(stride)) for stride in maps.reduction()]
         self.widths: dict[int, int] = dict(zip(self.levels, maps.channels(), strict=True))
+        if deepest_only:
+            self.widths = dict([max(self.widths.items())])
+            pool_before_relu(self.body)
 
     def load_pretrained(self, weights: Path | None, setting: str = "weights") -> None:
         load_pretrained(self.body, self.name, weights, setting)
@@ -52,7 +60,8 @@ class Encoder(nn.Module):
         maps = self.body(images.contiguous(memory_format=torch.channels_last))
         if getattr(self.body, "output_fmt", None) == "NHWC":
             maps = [features.permute(0, 3, 1, 2) for features in maps]
-        return {level: _fit(features, halved(size, level)) for level, features in zip(self.levels, maps, strict=True)}
+        found = dict(zip(self.levels, maps, strict=True))
+        return {level: _fit(found[level], halved(size, level)) for level in self.widths}
 
 
 def _fit(features: Tensor, size: tuple[int, int]) -> Tensor:
