@@ -1,8 +1,9 @@
 """Which device to run on, in which precision, and how its memory is used."""
 
 import ctypes
+import functools
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Literal
 
@@ -42,21 +43,25 @@ def autocast(device: torch.device, precision: Precision = "auto") -> torch.autoc
 
 
 @contextmanager
-def reusing_memory() -> Iterator[None]:
-    """Inside this, the process keeps the memory that it frees.
+def reusing_memory() -> Iterator[Callable[[], object]]:
+    """Gives a function to call after each training step. From its first call on, freed memory stays in the process.
 
-    glibc would hand large tensors back to the system, and every training step would fault their pages in again.
+    glibc would hand large tensors back to the system, and every step would fault their pages in again. In the first
+    step it does just that: what is made then stays for good, and between tensors it would break the heap up.
     """
     if platform.libc_ver()[0] != "glibc":
-        yield
+        yield lambda: None
         return
     libc = ctypes.CDLL(None)
-    libc.mallopt(M_MMAP_MAX, 0)
-    libc.mallopt(M_TRIM_THRESHOLD, -1)
+
+    def tune(mapped_from: int, most_mapped: int, trimmed_from: int) -> None:
+        libc.mallopt(M_MMAP_THRESHOLD, mapped_from)
+        libc.mallopt(M_MMAP_MAX, most_mapped)
+        libc.mallopt(M_TRIM_THRESHOLD, trimmed_from)
+
+    tune(2**18, 2**16, 2**18)
     try:
-        yield
+        yield functools.cache(lambda: tune(2**25, 0, -1))
     finally:
-        # Once set, the thresholds no longer adapt. These are the values that they would have risen to.
-        for setting, value in ((M_MMAP_MAX, 2**16), (M_MMAP_THRESHOLD, 2**25), (M_TRIM_THRESHOLD, 2**26)):
-            libc.mallopt(setting, value)
+        tune(2**25, 2**16, 2**26)  # Once set, the thresholds no longer adapt. They would have risen to these.
         libc.malloc_trim(0)

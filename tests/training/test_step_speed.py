@@ -26,7 +26,8 @@ def faults():
     bytearray(b"1") * 2**26
     return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
 
-with reusing_memory():
+with reusing_memory() as stepped:
+    stepped()
     print(faults(), faults())
 print(min(faults(), faults()))
 """
