@@ -1,5 +1,7 @@
 """Terms that pull a prediction towards a known answer, in that answer's scale."""
 
+from collections.abc import Callable
+
 import torch
 import torch.nn.functional as F
 from jaxtyping import Float
@@ -13,8 +15,13 @@ SLOPE_STRIDES = (2, 6)
 USUAL_STEP, USUAL_TURN = 0.1, 0.03
 """A clip's usual translation, in the hints' unit, and rotation, in radians."""
 
+Pool = Callable[[Tensor], Tensor]
+"""Takes a count of pixels to its mean over the parts of a batch that is split between processes."""
 
-def log_depth_error(inverse_depths: list[Float[Tensor, "b rows columns"]], known: Float[Tensor, "b h w"]) -> Tensor:
+
+def log_depth_error(
+    inverse_depths: list[Float[Tensor, "b rows columns"]], known: Float[Tensor, "b h w"], pool: Pool = torch.detach
+) -> Tensor:
     """A robust error in log inverse depth where `known` is positive, averaged over scales. It forgives no scale."""
     known = known.detach()
     present = known > 0
@@ -24,11 +31,13 @@ def log_depth_error(inverse_depths: list[Float[Tensor, "b rows columns"]], known
         size = inverse_depth.shape[1:]
         total, share = (full if size == known.shape[1:] else F.interpolate(full, size, mode="area")).unbind(1)
         error = (inverse_depth.log() - total / share.clamp(min=1e-6)).abs()
-        errors.append(OUTLIER * (torch.log1p(error / OUTLIER) * share).sum() / share.sum().clamp(min=1e-6))
+        errors.append(OUTLIER * ((1 + error / OUTLIER).log() * share).sum() / pool(share.sum()).clamp(min=1e-6))
     return torch.stack(errors).mean()
 
 
-def log_slope_error(inverse_depth: Float[Tensor, "b h w"], known: Float[Tensor, "b h w"]) -> Tensor:
+def log_slope_error(
+    inverse_depth: Float[Tensor, "b h w"], known: Float[Tensor, "b h w"], pool: Pool = torch.detach
+) -> Tensor:
     """The error in differences of log inverse depth between nearby known pixels. It teaches shapes and edges."""
     errors = []
     for stride in SLOPE_STRIDES:
@@ -37,7 +46,7 @@ def log_slope_error(inverse_depth: Float[Tensor, "b h w"], known: Float[Tensor, 
         error = (ours / torch.where(present, theirs, 1)).log()
         down = error.diff(dim=1).abs() * (present[:, 1:] & present[:, :-1])
         across = error.diff(dim=2).abs() * (present[:, :, 1:] & present[:, :, :-1])
-        errors.append((down.sum() + across.sum()) / present.sum().clamp(min=1))
+        errors.append((down.sum() + across.sum()) / pool(present.sum()).clamp(min=1e-6))
     return torch.stack(errors).mean()
 
 

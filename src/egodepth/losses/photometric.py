@@ -27,14 +27,14 @@ class Difference(NamedTuple):
 
 
 class Comparison:
-    """`ssim * (1 - SSIM) / 2 + (1 - ssim) * L1` against one target, whose own statistics are computed once.
+    """`ssim * (1 - SSIM) / 2 + (1 - ssim) * L1` against one fixed target, whose own statistics are computed once.
 
     SSIM has 3x3 windows, mirrored at the border. They are also evaluated one pixel outside the picture, where they
     mirror those inside, so that the gradient needs no padded copies.
     """
 
     def __init__(self, target: Image, ssim: float) -> None:
-        self.target, self.ssim = target.detach(), ssim
+        self.target, self.ssim = target, ssim
         if ssim:
             self.padded = _mirrored(self.target, 2)
             self.sums = _window_sums(self.padded)

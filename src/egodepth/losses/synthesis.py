@@ -23,6 +23,8 @@ class Synthesis:
         source_from_target: Rigid,
         usable: Map | None = None,
     ) -> None:
+        # A compiled region takes no two views of one tensor.
+        target, *sources = (frame.detach().clone() for frame in (target, *sources))
         self.settings, self.target, self.usable = settings, target, usable
         self.warps = [
             Warp(source, camera, source_from_target[:, index], settings.outside) for index, source in enumerate(sources)

@@ -12,7 +12,7 @@ from torch import Tensor
 from egodepth.data.clips import Clips
 from egodepth.geometry import Camera, Rigid
 from egodepth.geometry.normals import depth_to_normals, normals_to_depth
-from egodepth.losses.hints import log_depth_error, log_slope_error, pose_error
+from egodepth.losses.hints import Pool, log_depth_error, log_slope_error, pose_error
 from egodepth.losses.settings import LossSettings
 from egodepth.losses.smoothness import edge_aware, edge_weights, normalised, second_order
 from egodepth.losses.synthesis import Synthesis
@@ -37,7 +37,7 @@ class Loss:
     """Detached scalars. "automask_kept" is the share of the target's pixels that the automask keeps."""
 
 
-def objective(settings: LossSettings, clips: Clips, prediction: Prediction) -> Loss:
+def objective(settings: LossSettings, clips: Clips, prediction: Prediction, pool: Pool = torch.detach) -> Loss:
     """Call it outside autocast. It never waits for the device, and compiles to one graph."""
     targets = [maps[:, maps.shape[1] // 2] for maps in prediction.inverse_depths]
     terms = {}
@@ -45,11 +45,11 @@ def objective(settings: LossSettings, clips: Clips, prediction: Prediction) -> L
         terms = _over_scales(settings, clips, prediction)
     statistics = {"automask_kept": terms.pop("kept")} if "kept" in terms else {}
     if settings.hint and clips.hint is not None:
-        terms["hint"] = log_depth_error(targets, clips.hint)
+        terms["hint"] = log_depth_error(targets, clips.hint, pool)
     if settings.hint_slope and clips.hint is not None:
-        terms["hint_slope"] = log_slope_error(targets[0], clips.hint)
+        terms["hint_slope"] = log_slope_error(targets[0], clips.hint, pool)
     if settings.consistency and prediction.reference is not None:
-        terms["consistency"] = log_depth_error(targets, prediction.reference)
+        terms["consistency"] = log_depth_error(targets, prediction.reference, pool)
     if settings.pose_hint and prediction.motion is not None and clips.source_from_target is not None:
         terms["pose_hint"] = pose_error(prediction.motion.source_from_target, clips.source_from_target)
     return Loss({name: getattr(settings, name) * value for name, value in terms.items()}, statistics)
@@ -156,8 +156,14 @@ class _Level:
                     self.settings, source, [target], self.camera, self.poses[:, index, None].inverse(), self.usable
                 )
                 self.syntheses.append((index + (index >= self.middle), back))
-        yield from self.syntheses[0][1](maps[:, maps.shape[1] // 2], explained).items()
+        yield from _as_region(self.syntheses[0][1], maps[:, maps.shape[1] // 2], explained).items()
         for position, back in self.syntheses[1:]:
             for name, value in back(maps[:, position]).items():
                 if name != "kept":
                     yield name, value / len(frames) if self.settings.sources == "minimum" else value
+
+
+@torch.compiler.nested_compile_region
+def _as_region(synthesis: Synthesis, inverse_depth: Tensor, explained: Tensor | None) -> dict[str, Tensor]:
+    """Compiled once for all scales of one size, and run scale by scale. Fused, their temporaries would add up."""
+    return synthesis(inverse_depth, explained)

@@ -13,8 +13,7 @@ from egodepth.progress import notice
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function` compiled on its first call and kept across runs, or as it is if that can't be done here."""
-    from torch._dynamo.exc import BackendCompilerFailed
-    from torch._inductor.exc import InductorError
+    from torch._dynamo.exc import TorchDynamoException
     from torch._inductor.runtime.cache_dir_utils import cache_dir, default_cache_dir
 
     # Importing the compiler, as timm does, sets this variable to a temporary folder.
@@ -26,7 +25,7 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
         nonlocal chosen
         try:
             return chosen(*arguments)
-        except (BackendCompilerFailed, InductorError) as error:
+        except TorchDynamoException as error:
             notice(f"Training goes on uncompiled, which is slower: {str(error).splitlines()[0]}")
             chosen = function
             return function(*arguments)
