@@ -75,9 +75,15 @@ def shares(policy: Policy) -> dict[str, float]:
     return {op: total / whole for op, total in totals.items()}
 
 
+def mean_shares(schedule: Schedule) -> dict[str, float]:
+    """Of the ops that are ever used, over training."""
+    totals = {op: sum(each.epochs * shares(each.policy).get(op, 0) for each in schedule.segments) for op in OPS}
+    return {op: total / schedule.epochs for op, total in totals.items() if total}
+
+
 def top_ops(schedule: Schedule) -> tuple[str, ...]:
     """Those with the largest shares over training, in their usual order."""
-    totals = {op: sum(each.epochs * shares(each.policy).get(op, 0) for each in schedule.segments) for op in OPS}
-    if not (used := sorted((op for op in OPS if totals[op]), key=lambda op: -totals[op])[:TOP]):
+    totals = mean_shares(schedule)
+    if not (used := sorted(totals, key=lambda op: -totals[op])[:TOP]):
         raise UserError("The schedule after top: uses no op. Name another, or give the ops themselves.")
     return tuple(op for op in OPS if op in used)

@@ -11,6 +11,11 @@ NEAREST = 1e-4
 """Points nearer than this, or behind the camera, project as if they were this far in front."""
 
 
+def constant(like: Tensor, *values: float) -> Tensor:
+    """These numbers, made on the device of `like`. Copying them there would wait for all its work to end."""
+    return torch.stack([like.new_full((), value) for value in values])
+
+
 @dataclass(frozen=True)
 class Camera:
     """Focal length and principal point in pixels, as (x, y). The top left pixel's centre is (0, 0)."""
@@ -26,11 +31,11 @@ class Camera:
 
     def matrix(self) -> Float[Tensor, "b 3 3"]:
         top = torch.cat([torch.diag_embed(self.focal), self.centre[:, :, None]], 2)
-        return torch.cat([top, top.new_tensor([0, 0, 1]).expand(len(top), 1, 3)], 1)
+        return torch.cat([top, constant(top, 0, 0, 1).expand(len(top), 1, 3)], 1)
 
     def scaled(self, x: float, y: float) -> "Camera":
         """The camera of the same picture, resized by these factors."""
-        factor = self.focal.new_tensor([x, y])
+        factor = constant(self.focal, x, y)
         return Camera(self.focal * factor, (self.centre + 0.5) * factor - 0.5)
 
     def rays(self, height: int, width: int) -> Float[Tensor, "b 3 h w"]:

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor
 
-from egodepth.geometry.camera import NEAREST, Camera
+from egodepth.geometry.camera import NEAREST, Camera, constant
 from egodepth.geometry.rigid import Rigid
 
 Outside = Literal["border", "zeros"]
@@ -38,7 +38,7 @@ class Warp:
     ) -> None:
         self.source, self.outside = source, outside
         height, width = source.shape[2:]
-        half = camera.focal.new_tensor([width - 1, height - 1]) / 2
+        half = constant(camera.focal, width - 1, height - 1) / 2
         onto_grid = Camera(camera.focal / half, camera.centre / half - 1).matrix()
         across, down, ahead = (onto_grid @ source_from_target.rotation)[..., None, None].unbind(2)
         rays = camera.rays(height, width)

@@ -126,8 +126,8 @@ class _Recorder(tune.Callback):
 
     def on_trial_recover(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         error = trial.get_pickled_error()
-        if isinstance(cause := getattr(error, "cause", None), OSError | UserError):
-            raise UserError(f"Member {trial} can't go on: {cause}")
+        if isinstance(cause := getattr(error, "cause", None), OSError):
+            raise UserError(f"Member {trial} can't go on: {cause}. Mend that, then use --resume.")
         notice(f"Member {trial} crashed, and starts its round again.")
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:

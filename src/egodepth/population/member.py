@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from ray import tune
-from safetensors import SafetensorError
 
 from egodepth.errors import UserError
 from egodepth.population.folder import SearchFolder
@@ -77,7 +76,7 @@ class Member(tune.Trainable):
             return Lap.model_validate(lap | self.runner.run(history, round, policy, before, name) | {"weights": name})
         except Exception as error:
             self.runner = None
-            if isinstance(error, OSError) or isinstance(error.__cause__, SafetensorError):
+            if isinstance(error, OSError):
                 raise  # A full or lost disk is no fault of this member's.
             cause = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
             return Lap.model_validate(lap | {"weights": before, "failure": cause})

@@ -13,6 +13,7 @@ from egodepth.data.footage import Footage
 from egodepth.devices import pick_device
 from egodepth.errors import UserError
 from egodepth.model import Model, ModelCard, load
+from egodepth.networks import Networks
 from egodepth.population.folder import SearchFolder
 from egodepth.population.pace import check_budget, lay_out
 from egodepth.progress import notice
@@ -98,7 +99,7 @@ def run_search(
     """Ray is connected inside `connect()`. An earlier search is cleared only if all input is good."""
     recipe, settings, history = planned.recipe, planned.settings, planned.history
     networks = fresh_networks(recipe, pretrained=not history or not _is_whole(folder, START))
-    material = _material(planned, footages, val)
+    material = members_material(planned, footages, val)
     ruler = make_ruler(recipe.metres, footages, material.prepared)
     assert material.judge
     if history:
@@ -129,7 +130,7 @@ def run_search(
             folder.start(recipe)
         if history.whole_rounds < history.rounds:
             if not _is_whole(folder, START):
-                save_checkpoint(Checkpoint({"networks": networks.state_dict()}, {"health": {}}), folder.weights(START))
+                save_start(networks, folder)
             history.save(folder.folder)
             folder.tidy([START, *(lap.weights for lap in history.laps)])
             notice(
@@ -141,7 +142,7 @@ def run_search(
     return _finish(history, recipe, ruler, folder, slots, started)
 
 
-def _material(planned: Plan, footages: Sequence[Footage], val: Sequence[Footage]) -> Material:
+def members_material(planned: Plan, footages: Sequence[Footage], val: Sequence[Footage]) -> Material:
     recipe = planned.recipe
     if recipe.prepare.faithful and not val:
         raise UserError("--faithful skips the geometry that members are scored against. Give --val too.")
@@ -154,6 +155,11 @@ def _material(planned: Plan, footages: Sequence[Footage], val: Sequence[Footage]
     shuffler = np.random.default_rng(seed_for(recipe.seed, Draw.SUBSET))
     subset = shuffler.permutation(np.flatnonzero(material.training))[: planned.settings.clips]
     return replace(material, training=np.isin(np.arange(len(material.training)), subset))
+
+
+def save_start(networks: Networks, folder: SearchFolder) -> None:
+    """Members read their first weights from here, so no node needs to download an encoder."""
+    save_checkpoint(Checkpoint({"networks": networks.state_dict()}, {"health": {}}), folder.weights(START))
 
 
 def _is_whole(folder: SearchFolder, weights: str) -> bool:
