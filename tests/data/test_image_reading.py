@@ -1,6 +1,7 @@
 import os
 import shutil
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -51,6 +52,25 @@ def test_exif_turns_the_picture_upright(tmp_path, suffix, orientation, turns):
     assert np.abs(next(footage.read(size=(41, 25))).rgb.astype(int) - RAMPS[1::3, 1::3]).mean() < 3
 
 
+@pytest.mark.parametrize("orientation", [2, 4, 5, 7])
+def test_mirrored_orientations_agree_with_opencv(tmp_path, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    Image.fromarray(RAMPS).save(tmp_path / "a.jpg", exif=exif)
+    assert np.abs(read_image(tmp_path / "a.jpg").astype(int) - cv2.imread(tmp_path / "a.jpg")[..., ::-1]).max() < 4
+
+
+def test_exif_after_a_pngs_pixels_never_changes_the_size_that_was_asked_for(tmp_path):
+    exif, path = Image.Exif(), tmp_path / "a.png"
+    exif[0x0112] = 6
+    Image.fromarray(RAMPS).save(path, exif=exif)
+    data = path.read_bytes()
+    start, stop = data.index(b"eXIf") - 4, data.index(b"IDAT") - 4
+    path.write_bytes(data[:start] + data[stop:-12] + data[start:stop] + data[-12:])
+    assert read_image(path).shape[1::-1] == images.image_size(path)
+    assert read_image(path, (40, 20)).shape == (20, 40, 3)
+
+
 def test_a_reduced_jpeg_is_not_shifted_by_its_padding(tmp_path):
     Image.fromarray(RAMPS).save(tmp_path / "a.jpg", quality=100, subsampling=0)
     rows = read_image(tmp_path / "a.jpg", (15, 9))[1:-1, :, 1].mean(1)
@@ -62,6 +82,14 @@ def test_grey_alpha_palette_and_sixteen_bits_become_eight_bit_colour(tmp_path):
     for image in (*map(grey.convert, ("L", "LA", "RGBA", "P")), Image.fromarray(RAMPS[..., 0] * np.uint16(257))):
         image.save(tmp_path / "a.png")
         assert np.array_equal(read_image(tmp_path / "a.png"), RAMPS[..., [0, 0, 0]])
+
+
+def test_sixteen_bit_colour_and_cmyk_keep_their_colours(tmp_path):
+    for name in ("a.png", "a.tif", "a.ppm"):
+        cv2.imwrite(tmp_path / name, RAMPS[..., ::-1] * np.uint16(257))
+        assert np.array_equal(read_image(tmp_path / name), RAMPS)
+    Image.fromarray(RAMPS).convert("CMYK").save(tmp_path / "a.jpg")
+    assert np.abs(read_image(tmp_path / "a.jpg").astype(int) - RAMPS).mean() < 2
 
 
 def test_sizes_may_be_mixed(tmp_path):
@@ -109,13 +137,22 @@ def test_a_change_that_keeps_size_and_date_still_changes_the_fingerprint(tmp_pat
     assert open_inputs([tmp_path])[0].fingerprint() != before
 
 
+def test_a_large_folder_keeps_its_identity_in_a_copy_but_not_in_an_edit(tmp_path, monkeypatch):
+    monkeypatch.setattr(images, "READ_WHOLE_BYTES", 0)
+    save(tmp_path / "a", *(f"{number}.png" for number in range(40)))
+    shutil.copytree(tmp_path / "a", tmp_path / "b", copy_function=shutil.copy)
+    assert len({footage.identity() for footage in open_inputs([tmp_path])}) == 1
+    Image.fromarray(RAMPS).save(tmp_path / "b/1.png")
+    assert len({footage.identity() for footage in open_inputs([tmp_path])}) == 2
+
+
 def test_a_copy_has_the_same_fingerprint(tmp_path):
     save(tmp_path, "a/1.png", "a/2.png")
     shutil.copytree(tmp_path / "a", tmp_path / "b")
     assert len({footage.fingerprint() for footage in open_inputs([tmp_path])}) == 1
 
 
-def test_mistakes_are_named(tmp_path, monkeypatch):
+def test_mistakes_are_named(tmp_path):
     with pytest.raises(UserError, match="no videos or images"):
         names([tmp_path])
     with pytest.raises(UserError, match=r"no file or folder .*gone"):
@@ -126,6 +163,15 @@ def test_mistakes_are_named(tmp_path, monkeypatch):
     (tmp_path / "b.jpg").write_bytes((tmp_path / "a.jpg").read_bytes()[:-200])
     with pytest.raises(UserError, match=r"Can't read the image .*b\.jpg"):
         names([tmp_path])
-    monkeypatch.setattr(images, "MAX_PIXELS", 1000)
-    with pytest.raises(UserError, match="million pixels"):
-        names([tmp_path])
+    Image.new("F", (8, 6), 0.5).save(tmp_path / "c.tif")
+    with pytest.raises(UserError, match="floating-point"):
+        names([tmp_path / "c.tif"])
+
+
+def test_pictures_in_formats_that_are_not_read_are_named(tmp_path, capsys):
+    save(tmp_path, "1.png")
+    (tmp_path / "2.HEIC").write_bytes(b"\0\0\0\x18ftypheic")
+    assert names([tmp_path]) == ["1"]
+    assert "2.HEIC" in capsys.readouterr().err
+    with pytest.raises(UserError, match="Convert it to JPEG"):
+        names([tmp_path / "2.HEIC"])

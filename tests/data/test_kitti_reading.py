@@ -54,6 +54,13 @@ def test_a_root_gives_its_colour_cameras_and_names_missing_frames(root, capsys):
     assert "lacks frames 3." in capsys.readouterr().err
 
 
+def test_frames_that_are_missing_at_either_end_are_named_too(root, capsys):
+    folder = root / "sequences/09/image_2"
+    (folder / "000000.jpg").unlink(), (folder / "000004.jpg").unlink()
+    assert [frame.seconds for frame in open_inputs([folder])[0].read()] == [0.11, 0.22]
+    assert "lacks frames 0, 3-4." in capsys.readouterr().err
+
+
 def test_anything_inside_a_root_uses_its_calibration(root, tmp_path, monkeypatch):
     folder = root / DAY / DRIVE / "image_03/data"
     (tmp_path / "link").symlink_to(folder)

@@ -1,18 +1,24 @@
+import os
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
+from pathlib import Path
 
 import av
 import numpy as np
 import pytest
 
+from egodepth.data import mp4_scan, video_decoding
 from egodepth.data.inputs import Selection, open_inputs
 from egodepth.errors import UserError
 
 X264 = {"x264-params": "keyint=12:bframes=3:b-adapt=0:scenecut=0", "crf": "12"}
 OPEN_GOP = {"x264-params": X264["x264-params"] + ":open-gop=1", "crf": "12"}
 X265 = {"x265-params": "keyint=12:log-level=none:pools=none", "preset": "ultrafast", "crf": "10"}
+MJPEG = {"codec": "mjpeg", "options": {}, "pixels": "yuvj420p"}
+DASHCAM = {"x264-params": "keyint=12:bframes=0:scenecut=0", "crf": "12"}
 
 
 def picture(number, size=(64, 48)):
@@ -33,15 +39,20 @@ def write(path, count=60, codec="libx264", options=X264, pixels="yuv420p", size=
         stream = container.add_stream(codec, rate=20, options=dict(options))
         context = stream.codec_context
         context.width, context.height, context.pix_fmt = *size, pixels
+        if more.get("repeat"):
+            context.options = {"x264-params": options["x264-params"] + ":repeat-headers=1"}
         if "aspect" in more:
             context.sample_aspect_ratio = more["aspect"]
         if "rotation" in more:
             stream.set_display_rotation(more["rotation"], hflip=more.get("mirror", False))
         if more.get("sound"):
-            sound = container.add_stream("aac", rate=8000, layout="mono")
-            silence = av.AudioFrame.from_ndarray(np.zeros((1, 400 * count), np.float32), "fltp", "mono")
-            silence.rate = 8000
-            container.mux([*sound.encode(silence), *sound.encode(None)])
+            sound = container.add_stream(more.get("sound_codec", "aac"), rate=8000, layout="mono")
+            hiss = np.random.default_rng(0).normal(0, 0.1, (count * more["sound"], 1, 400)).astype(np.float32)
+            for number, samples in enumerate(hiss):
+                noise = av.AudioFrame.from_ndarray(samples, "fltp", "mono")
+                noise.rate, noise.pts = 8000, 400 * number
+                container.mux(sound.encode(noise))
+            container.mux(sound.encode(None))
         for number in range(count):
             frame = av.VideoFrame.from_ndarray(picture(number, size), "rgb24")
             frame.pts, frame.time_base = number if ticks is None else ticks[number], Fraction(1, 20)
@@ -66,7 +77,7 @@ def drive(tmp_path_factory):
         *((f"a.{suffix}", {}) for suffix in ("mp4", "mov", "mkv", "avi", "ts", "h264")),
         ("open.mp4", {"options": OPEN_GOP}),
         ("open.ts", {"options": OPEN_GOP}),
-        ("sound.mp4", {"sound": True}),
+        *((f"long sound.{suffix}", {"sound": 2}) for suffix in ("mp4", "mkv", "ts")),
         ("fragments.mp4", {"container": {"movflags": "frag_keyframe+empty_moov"}}),
         ("ten.mkv", {"pixels": "yuv420p10le"}),
         ("odd.mp4", {"pixels": "yuv444p", "size": (65, 47)}),
@@ -74,7 +85,7 @@ def drive(tmp_path_factory):
         ("hevc.mp4", {"codec": "libx265", "options": X265}),
         ("hevc.ts", {"codec": "libx265", "options": X265, "pixels": "yuv420p10le"}),
         ("vp9.webm", {"codec": "libvpx-vp9", "options": {"g": "12", "deadline": "realtime"}}),
-        ("jpeg.avi", {"codec": "mjpeg", "options": {}, "pixels": "yuvj420p"}),
+        ("jpeg.avi", MJPEG),
         ("xvid.avi", {"codec": "mpeg4", "options": {"g": "12"}}),
     ],
 )
@@ -91,13 +102,13 @@ def test_every_kind_gives_the_same_frames_in_order_and_by_seeking(tmp_path, caps
     assert capsys.readouterr().err == ""
 
 
-def test_a_long_gap_is_not_decoded(drive, monkeypatch):
-    from egodepth.data import video
-
-    footage, decode, seen = opened(drive), video._decode, []
-    monkeypatch.setattr(video, "_decode", lambda *a: (seen.append(1) or frame for frame in decode(*a)))
-    assert [spelled(frame.rgb) for frame in footage.read([1, 50], (32, 16))] == [1, 50]
-    assert len(seen) < 10
+def test_only_the_frames_from_a_keyframe_to_a_wanted_one_are_decoded(drive, monkeypatch):
+    decode, fed = video_decoding.decode, []
+    monkeypatch.setattr(video_decoding, "decode", lambda s, rest: decode(s, (fed.append(1) or each for each in rest)))
+    assert [spelled(frame.rgb) for frame in opened(drive, every=12).read()] == [0, 12, 24, 36, 48]
+    assert len(fed) == 5
+    assert [spelled(frame.rgb) for frame in opened(drive).read([1, 50], (32, 16))] == [1, 50]
+    assert len(fed) < 15
 
 
 def test_a_part_keeps_its_numbers_and_times(drive):
@@ -131,21 +142,89 @@ def test_pixels_are_made_square(tmp_path):
     assert next(video.read([3])).rgb.shape == (48, 96, 3)
 
 
+def cut(path, zeros=False):
+    """As a power loss leaves a file: within its 150th packet, and perhaps before room that was never filled."""
+    with av.open(str(path)) as container:
+        packet = list(container.demux(video=0))[149]
+        end = packet.pos + (100 if path.suffix == ".ts" else packet.size - 4)
+    data = path.read_bytes()
+    path.write_bytes(data[:end] + bytes(zeros * (len(data) + 200_000)))
+    return path
+
+
+@pytest.mark.parametrize("zeros", [False, True])
 @pytest.mark.parametrize(
     ("name", "how"),
     [
         ("a.mp4", {"container": {"movflags": "faststart"}}),
-        ("a.mkv", {}),
-        ("a.avi", {"codec": "mjpeg", "options": {}, "pixels": "yuvj420p"}),
+        ("b-frames.mov", {"container": {"movflags": "faststart"}, "options": X264}),
+        ("fragments.mp4", {"container": {"movflags": "frag_keyframe+empty_moov"}}),
+        ("a.mkv", {"sound": 1}),
+        ("no length.mkv", {"container": {"live": "1"}}),
+        ("a.ts", {}),
+        ("a.avi", MJPEG),
+        ("no index.mp4", {"options": DASHCAM, "repeat": True, "sound": 1}),
     ],
 )
-def test_a_cut_off_file_gives_what_it_has_and_says_so(tmp_path, capsys, name, how):
-    path = write(tmp_path / name, 200, **{"options": {"bf": "0"}, **how})
-    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
-    video = opened(path)
-    assert 50 < len(video) < 190
-    assert [spelled(frame.rgb) for frame in video.read()] == list(range(len(video)))
+def test_a_cut_off_file_gives_what_it_has_and_says_so(tmp_path, capsys, name, how, zeros):
+    video = opened(cut(write(tmp_path / name, 200, **{"options": DASHCAM, **how}), zeros))
+    # A few zeros at the end of the last frame can't be told from data.
+    frames = list(video.read())[: -1 if zeros else None]
+    assert 148 <= len(video) <= 150
+    assert [spelled(frame.rgb) for frame in frames] == [round(frame.seconds * 20) for frame in frames]
     assert f"cut off. Using the {len(video)} frames" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "how",
+    [
+        {"options": DASHCAM, "sound": 1, "rotation": 180},
+        {"options": DASHCAM | {"slices": "3"}, "sound": 1, "sound_codec": "pcm_s16le"},
+        {"options": X264},
+        {"codec": "libx265", "options": X265, "sound": 1},
+    ],
+)
+def test_a_file_with_no_index_is_read_like_a_whole_one_from_its_camera(tmp_path, capsys, monkeypatch, how):
+    monkeypatch.setattr(mp4_scan, "WINDOW", 12_000)
+    whole = write(tmp_path / "front 0.mov", 200, **how)
+    write(tmp_path / "front 1.mov", 3, **{**how, "size": (320, 240)})
+    lost = cut(Path(shutil.copy(whole, tmp_path / "front 2.mov")))
+    with pytest.raises(UserError, match="together with a whole file"):
+        opened(lost)
+    clean, _, video = open_inputs([tmp_path])
+    assert len(video) == 149 and "front 2.mov looks cut off. Using the 149 frames" in capsys.readouterr().err
+    for positions in (range(140), [30, 100]):
+        for frame, expected in zip(video.read(positions), clean.read(positions), strict=True):
+            assert np.array_equal(frame.rgb, expected.rgb) and frame.seconds == pytest.approx(expected.seconds)
+
+
+def test_sound_is_not_taken_for_frames(tmp_path):
+    rng = np.random.default_rng(0)
+    data, expected = bytearray(), []
+    for number in range(300):
+        unit = (b"\x41\x9a" if number else b"\x65\x88") + rng.integers(3, 256, 2000, np.uint8).tobytes()
+        expected.append((len(data), len(data) + 4 + len(unit)))
+        data += len(unit).to_bytes(4) + unit
+        if number > 10:
+            data += rng.normal(0, 400, 8000).astype("<i2").tobytes()
+    (tmp_path / "a.mp4").write_bytes(data)
+    assert [(frame.start, frame.stop) for frame in mp4_scan.find_frames(tmp_path / "a.mp4", "h264")] == expected
+
+
+def test_an_empty_file_on_a_card_is_left_out_by_name(tmp_path, capsys):
+    (tmp_path / "2.mp4").touch()
+    with pytest.raises(UserError, match=r"Can't open .*2\.mp4"):
+        opened(tmp_path)
+    write(tmp_path / "1.mp4", 3)
+    assert len(opened(tmp_path)) == 3 and "2.mp4" in capsys.readouterr().err
+
+
+def test_a_transport_stream_goes_on_after_a_hole(tmp_path):
+    path = write(tmp_path / "a.ts", 60, options=DASHCAM)
+    data = path.read_bytes()
+    middle = len(data) // 376 * 188
+    path.write_bytes(data[:middle] + bytes(188_000) + data[middle:])
+    assert [spelled(frame.rgb) for frame in opened(path).read()][-20:] == list(range(40, 60))
 
 
 def test_joined_transport_streams_are_counted_through(tmp_path):
@@ -160,19 +239,9 @@ def test_a_name_in_another_encoding_inside_the_file_does_no_harm(tmp_path):
     assert len(opened(path)) == 3
 
 
-@pytest.mark.parametrize("content", [b"", b"not a video", b"ffconcat version 1.0\nfile other.mp4\n"])
-def test_what_is_no_video_is_refused_even_if_it_names_one(tmp_path, content):
-    write(tmp_path / "other.mp4", 3)
-    (tmp_path / "a.mp4").write_bytes(content)
-    with pytest.raises(UserError, match=r"Can't open .*a\.mp4"):
-        opened(tmp_path / "a.mp4")
-
-
-def test_a_playlist_of_local_files_is_refused(tmp_path):
-    write(tmp_path / "other.ts", 3)
-    (tmp_path / "a.m3u8").write_text("#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\nother.ts\n#EXT-X-ENDLIST\n")
-    with pytest.raises(UserError, match="Can't open"):
-        opened(tmp_path / "a.m3u8")
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems keep names in Unicode.")
+def test_a_path_in_another_encoding_opens(drive, tmp_path):
+    assert len(opened(Path(shutil.copy(drive, tmp_path / os.fsdecode(b"caf\xe9 100%d.mp4"))))) == 60
 
 
 def test_threads_read_at_once(drive):

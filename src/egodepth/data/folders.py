@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from egodepth.data.images import IMAGE_SUFFIXES, natural_order
+from egodepth.data.images import IMAGE_SUFFIXES, UNREAD_SUFFIXES, natural_order
 from egodepth.data.kitti import LEFT, KittiCamera
 from egodepth.errors import UserError
 from egodepth.progress import notice
@@ -32,6 +32,8 @@ class Contents:
     images: list[Path]
     videos: list[Path]
     folders: list[Path]
+    unread: list[Path]
+    """Pictures in formats that we can't read."""
 
 
 def contents(folder: Path) -> Contents:
@@ -47,6 +49,7 @@ def contents(folder: Path) -> Contents:
         natural_order(file for file in files if file.suffix.lower() in IMAGE_SUFFIXES),
         natural_order(file for file in files if file.suffix.lower() in VIDEO_SUFFIXES),
         natural_order(path for path, is_folder in entries if is_folder and path.name not in SKIPPED_FOLDERS),
+        natural_order(file for file in files if file.suffix.lower() in UNREAD_SUFFIXES),
     )
 
 

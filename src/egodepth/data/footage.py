@@ -1,7 +1,7 @@
 """What every reader gives: one run of frames from one camera."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
@@ -39,6 +39,11 @@ class Footage(ABC):
     prefix: PurePath = PurePath()
     """The folder part of its frames' names."""
 
+    @property
+    def wanted(self) -> Sequence[int]:
+        """The positions that the user asked for: those that are listed, or else all."""
+        return range(len(self)) if self.listed is None else self.listed
+
     def number(self, position: int) -> int:
         """The frame's number in the whole recording, before a part of it was selected."""
         return position
@@ -70,4 +75,8 @@ class Footage(ABC):
 
     @abstractmethod
     def fingerprint(self) -> str:
-        """A digest that changes whenever the frames do."""
+        """A digest that changes whenever the frames do, by which they are cached."""
+
+    def identity(self) -> str:
+        """A digest that a copy shares, by which a run knows its footage."""
+        return self.fingerprint()

@@ -1,26 +1,41 @@
 """Still images, and folders of them."""
 
 import hashlib
+import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
+from operator import attrgetter
 from pathlib import Path, PurePath
 
 import numpy as np
 from jaxtyping import Float, UInt8
 from natsort import natsort_keygen, ns
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image
 
 from egodepth.data.calibration import Size
-from egodepth.data.footage import MAX_PIXELS, Footage, Frame
+from egodepth.data.footage import Footage, Frame
+from egodepth.data.limits import MAX_IMAGE_GB, check_file, check_pixels, too_many_pixels
 from egodepth.data.selection import Selection
 from egodepth.errors import UserError
 
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"})
 FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM")
 """Pillow tries no others: some of its readers start other programs."""
+UNREAD_SUFFIXES = frozenset({".heic", ".heif", ".avif", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".exr"})
+"""Pictures that we can't read. FFmpeg would take a HEIC for a video, and give one tile of it."""
+UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+"""What undoes each EXIF orientation."""
 FOLDER_RATE = 10.0
 """Frames a second, where nothing tells."""
 READ_WHOLE_BYTES = 64 * 2**20
@@ -41,45 +56,48 @@ def natural_order(paths: Iterable[Path]) -> list[Path]:
 
 @contextmanager
 def open_image(path: Path) -> Iterator[Image.Image]:
-    too_large = UserError(f"{path} has over {MAX_PIXELS // 10**6} million pixels. Scale it down.")
+    check_file(path, MAX_IMAGE_GB)
     try:
         with Image.open(path, formats=FORMATS) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise too_large
+            check_pixels(path, image.size)
             yield image
     except Image.DecompressionBombError as error:
-        raise too_large from error
+        raise too_many_pixels(path) from error
     except (OSError, SyntaxError, ValueError) as error:
         raise UserError(f"Can't read the image {path}: {error}. Replace it or move it away.") from error
 
 
-def _turned(size: Size, image: Image.Image) -> Size:
-    """Swaps the sides if EXIF lays the image on its side. Pillow turns a TIFF by itself."""
-    # The base method reads only the header; PNG's own would decode the pixels.
-    sideways = Image.Image.getexif(image).get(ExifTags.Base.Orientation) in (5, 6, 7, 8) and image.format != "TIFF"
-    return (size[1], size[0]) if sideways else size
+def _orientation(image: Image.Image) -> int:
+    """As the header states it, since PNG's own `getexif` would decode the pixels. Pillow turns a TIFF by itself."""
+    return 1 if image.format == "TIFF" else Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+
+
+def _turned(size: Size, orientation: int) -> Size:
+    return (size[1], size[0]) if orientation in (5, 6, 7, 8) else size
 
 
 def image_size(path: Path) -> Size:
     with open_image(path) as image:
-        return _turned(image.size, image)
+        return _turned(image.size, _orientation(image))
 
 
 def read_image(path: Path, size: Size | None = None) -> UInt8[np.ndarray, "h w 3"]:
     """The upright picture in 8-bit colour. A JPEG is decoded no larger than `size` needs."""
     with open_image(path) as file:
-        stored = _turned(size, file) if size else None
+        if file.mode == "F":
+            raise UserError(f"{path} holds floating-point values, which state no white. Save it with 8 or 16 bits.")
+        orientation = _orientation(file)
+        stored = _turned(size, orientation) if size else None
         reduced = file.draft("RGB", stored) if stored else None
         file.load()
         image = Image.fromarray((np.asarray(file) >> 8).astype(np.uint8)) if file.mode.startswith("I") else file
         if image.mode != "RGB":
+            image.info.pop("transparency", None)
             image = image.convert("RGB")
         if stored:
             # The box leaves out the padding of a reduced JPEG, which would shift the picture.
             image = image.resize(stored, Image.Resampling.BICUBIC, box=reduced[1] if reduced else None)
-        image.info = file.info
-        ImageOps.exif_transpose(image, in_place=True)
-        return np.array(image)
+        return np.array(image.transpose(UPRIGHT[orientation]) if orientation in UPRIGHT else image)
 
 
 def _distinct_stems(files: Sequence[Path]) -> list[str]:
@@ -146,14 +164,24 @@ class Images(Footage):
         return float(stated) if isinstance(stated, int) else None
 
     def fingerprint(self) -> str:
-        """Of every byte, up to a size. Past it: of a few files, and of the marks that any write leaves on the rest."""
+        return self._digest(attrgetter("st_size", "st_ino", "st_mtime_ns", "st_ctime_ns"))
+
+    def identity(self) -> str:
+        return self._digest(attrgetter("st_size"))
+
+    def _digest(self, marks: Callable[[os.stat_result], object]) -> str:
+        """Of every byte, up to a size. Past it: of a few files, and of every file's `marks`.
+
+        Short of reading everything, only the marks that a write leaves can show every edit, and a copy has its own.
+        """
         digest = hashlib.sha256(self.seconds.tobytes())
         stats = [file.stat() for file in self.files]
         files = self.files
         if sum(stat.st_size for stat in stats) > READ_WHOLE_BYTES:
-            digest.update(repr([(s.st_size, s.st_ino, s.st_mtime_ns, s.st_ctime_ns) for s in stats]).encode())
+            digest.update(repr([marks(stat) for stat in stats]).encode())
             files = files[:: -(-len(files) // SAMPLED_FILES)]
         for file in files:
+            check_file(file, MAX_IMAGE_GB)
             with file.open("rb") as content:
                 digest.update(hashlib.file_digest(content, "sha256").digest())
         return digest.hexdigest()

@@ -4,15 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
 
-import numpy as np
-
-from egodepth.data import text
 from egodepth.data.camera_checks import camera_from_fov
 from egodepth.data.camera_files import read_camera
 from egodepth.data.folders import walk
 from egodepth.data.footage import Footage
-from egodepth.data.images import IMAGE_SUFFIXES, Images, natural_order
+from egodepth.data.images import IMAGE_SUFFIXES, UNREAD_SUFFIXES, Images, natural_order
 from egodepth.data.kitti import KittiFrames, open_frames
+from egodepth.data.limits import UnreadableError
 from egodepth.data.names import separate_names
 from egodepth.data.published import Purpose, published_lists
 from egodepth.data.selection import Selection
@@ -49,6 +47,8 @@ def _check(paths: Sequence[Path], selection: Selection) -> None:
     for path in paths:
         if not (path.is_file() or path.is_dir()):
             raise UserError(f"There is no file or folder {path}. Check the path; inputs must be on this machine.")
+        if path.is_file() and path.suffix.lower() in UNREAD_SUFFIXES:
+            raise UserError(f"{path} is in a format that can't be read. Convert it to JPEG or PNG.")
     if selection.split and not any(path.is_dir() for path in paths):
         raise UserError("--split picks frames from a KITTI root. Give that folder as the input, or leave --split out.")
     if selection.root and not selection.root.is_dir():
@@ -61,6 +61,7 @@ def _open(paths: Sequence[Path], selection: Selection, purpose: Purpose) -> Iter
     for path in paths:
         if path.suffix.lower() in IMAGE_SUFFIXES and path.is_file():
             loose[path.parent].append(path)
+    videos = [path for path in paths if path.is_file() and path.suffix.lower() not in IMAGE_SUFFIXES | LIST_SUFFIXES]
     for path in paths:
         if path.is_dir() and selection.split:
             for published in published_lists(selection.split, purpose):
@@ -70,33 +71,42 @@ def _open(paths: Sequence[Path], selection: Selection, purpose: Purpose) -> Iter
         elif path.suffix.lower() in LIST_SUFFIXES:
             yield from open_list(path, selection.root or path.parent)
         elif path.suffix.lower() not in IMAGE_SUFFIXES:
-            yield _open_video(path, selection, PurePath())
+            yield _open_video(path, selection, PurePath(), videos)
         elif path.parent in loose:
             yield open_frames(path.parent, natural_order(loose.pop(path.parent)))
 
 
 def _open_folder(top: Path, selection: Selection, prefix: PurePath) -> list[Footage]:
     footages: list[Footage] = []
+    unreadable = []
     for found in walk(top):
         here = prefix / found.folder.relative_to(top)
         if found.images:
             frames = open_frames(found.folder, found.images)
             frames.prefix = here
             footages.append(frames)
-            if (gaps := np.flatnonzero(np.diff(frames.numbers) > 1)).size:
-                notice(
-                    f"{found.folder} lacks frames {text.spans(frames.numbers[gaps] + 1, frames.numbers[gaps + 1] - 1)}."
-                )
-        footages += [_open_video(video, selection, here) for video in found.videos]
+            if isinstance(frames, KittiFrames) and frames.missing:
+                notice(f"{found.folder} lacks frames {frames.missing}.")
+        if found.unread:
+            notice(f"Leaving out pictures such as {found.unread[0]}, whose format can't be read. Convert them to JPEG.")
+        for video in found.videos:
+            try:
+                footages.append(_open_video(video, selection, here, found.videos))
+            except UnreadableError as error:  # A dashcam's card often ends with an empty file.
+                unreadable.append(error)
+    if unreadable and not footages:
+        raise unreadable[0]
+    for reason in unreadable:
+        notice(f"Leaving out a file. {reason}")
     if not footages:
         raise UserError(f"There are no videos or images in {top}. Give a folder of MP4s, JPEGs, PNGs or the like.")
     return footages
 
 
-def _open_video(path: Path, selection: Selection, prefix: PurePath) -> Footage:
+def _open_video(path: Path, selection: Selection, prefix: PurePath, peers: Sequence[Path]) -> Footage:
     from egodepth.data.video import Video  # PyAV loads only when it is needed.
 
-    video = Video(path, selection)
+    video = Video(path, selection, peers)
     video.prefix = prefix / (path.stem.strip(".") or "video")
     return video
 

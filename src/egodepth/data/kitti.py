@@ -128,9 +128,14 @@ class KittiFrames(Images):
     def __init__(self, folder: Path, files: list[Path], camera: KittiCamera) -> None:
         by_number = dict(sorted({int(file.stem): file for file in files}.items()))
         numbers, seconds = list(by_number), camera.seconds()
+        recorded = max(numbers[-1] + 1, 0 if seconds is None else len(seconds))
         seconds = seconds[numbers] if seconds is not None and numbers[-1] < len(seconds) else None
         super().__init__(folder, list(by_number.values()), numbers, seconds)
         self.camera = camera
+        edges = np.array([-1, *numbers, recorded])
+        gaps = np.flatnonzero(np.diff(edges) > 1)
+        self.missing = text.spans(edges[gaps] + 1, edges[gaps + 1] - 1)
+        """The frames that were recorded and are not among these, in words."""
 
 
 def open_frames(folder: Path, files: list[Path]) -> Images:

@@ -2,50 +2,80 @@
 
 import hashlib
 import re
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import ExitStack, closing
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from functools import cached_property
-from itertools import chain, dropwhile
+from itertools import islice
 from pathlib import Path
 
 import av
 import numpy as np
-from av.container import InputContainer
+from av.stream import Disposition
 from av.video.reformatter import VideoReformatter
-from av.video.stream import VideoStream
 from jaxtyping import Float, Int, UInt8
 
 from egodepth.data.calibration import Size
-from egodepth.data.footage import Footage, Frame
+from egodepth.data.footage import MAX_PIXELS, Footage, Frame
+from egodepth.data.limits import MAX_VIDEO_GB, UnreadableError, check_file, check_pixels
+from egodepth.data.mp4_repair import is_mp4, repair
 from egodepth.data.selection import Selection
-from egodepth.data.video_index import VideoIndex, index_video, open_video, packets
-from egodepth.errors import UserError
+from egodepth.data.video_colour import HLG, PQ, tone_map
+from egodepth.data.video_decoding import decode, pictures
+from egodepth.data.video_file import VideoFile, packets
+from egodepth.data.video_index import VideoIndex, index_video
 from egodepth.progress import notice
 
-Stamped = Iterator[tuple[int, av.VideoFrame]]
-
-SEEK_GAP = 8
-"""A seek must spare the decoding of more frames than this, since it empties the decoder's pipeline."""
+FIRST_PACKETS = 3000
+"""A file with no picture in this many has none."""
 
 
 class Video(Footage):
-    def __init__(self, path: Path, selection: Selection) -> None:
-        self.path, self._selection = path, selection
-        with open_video(path) as (container, stream):
-            first = next(_decode(stream, packets(container, stream)), None)
+    def __init__(self, path: Path, selection: Selection, peers: Sequence[Path] = ()) -> None:
+        """`peers` are the command's other videos, which can tell how a file that lost its index is encoded."""
+        check_file(path, MAX_VIDEO_GB)
+        self.path, self._selection, self._file = path, selection, VideoFile(path)
+        try:
+            self._describe(self._file)
+        except UnreadableError as error:
+            if not (repaired := is_mp4(path) and repair(path, peers)):
+                if is_mp4(path) and isinstance(error.__cause__, av.FFmpegError):
+                    raise UnreadableError(
+                        f"{path} has no usable index, as when a camera loses power. Give it together with a whole file "
+                        "from the same camera, which tells how its frames are encoded."
+                    ) from error
+                raise
+            self._file, peer = repaired
+            self._describe(VideoFile(peer) if peer else self._file)
+
+    def _describe(self, file: VideoFile) -> None:
+        """Takes the shape, colours and tags from this file."""
+        with file.open() as (container, stream):
+            first = next(decode(stream, islice(packets(container, stream), FIRST_PACKETS)), None)
             aspect = stream.sample_aspect_ratio or 1
             self._tags = container.metadata | stream.metadata
+            tracks = [
+                each.index for each in container.streams.video if Disposition.attached_pic not in each.disposition
+            ]
+            if tracks[1:]:
+                notice(
+                    f"{file.path} has {len(tracks)} video tracks. Using only number {tracks.index(stream.index) + 1}."
+                )
         if first is None:
-            raise UserError(f"No frame of {path} can be decoded. Check that it plays, or move it away.")
+            raise UnreadableError(
+                f"No frame of {self.path} can be decoded. "
+                f"Check that it plays, and that its frames have at most {MAX_PIXELS // 10**6} million pixels."
+            )
         matrix = first.side_data.get("DISPLAYMATRIX")
         a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist() if matrix else (1, 0, 0, 0, 1)
         self._sideways = abs(b) > abs(a)
         self._flips = (b < 0, c < 0) if self._sideways else (d < 0, a < 0)
+        self._hdr = first.color_trc if first.color_trc in (PQ, HLG) else None
         self.size = self._turned((max(1, round(first.width * aspect)), first.height))
+        check_pixels(self.path, self.size)
 
     @cached_property
     def _index(self) -> VideoIndex:
-        return index_video(self.path)
+        return index_video(self._file)
 
     @cached_property
     def _numbers(self) -> Int[np.ndarray, " n"]:
@@ -73,15 +103,15 @@ class Video(Footage):
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256(f"{self._index.digest} {self.size} {self._sideways} {self._flips}".encode())
-        digest.update(self._numbers.tobytes() + self._index.seconds.tobytes())
+        digest.update(self._numbers.tobytes() + self._index.seconds.tobytes() + bytes(self._hdr or 0))
         return digest.hexdigest()
 
     def read(self, positions: Iterable[int] | None = None, size: Size | None = None) -> Iterator[Frame]:
         chosen = list(range(len(self)) if positions is None else map(int, positions))
-        numbers = self._numbers[chosen].tolist()
+        numbers = self._numbers[chosen]
         scaler = VideoReformatter()
-        with closing(self._pictures(numbers)) as pictures:
-            for position, number, picture in zip(chosen, numbers, pictures, strict=True):
+        with closing(pictures(self._file, self._index, numbers)) as decoded:
+            for position, number, picture in zip(chosen, numbers, decoded, strict=True):
                 rgb = self._upright(scaler, picture, size or self.size)
                 yield Frame(position, float(self._index.seconds[number]), self.name(position), rgb)
 
@@ -90,78 +120,8 @@ class Video(Footage):
 
     def _upright(self, scaler: VideoReformatter, picture: av.VideoFrame, size: Size) -> UInt8[np.ndarray, "h w 3"]:
         width, height = self._turned(size)
-        rgb = scaler.reformat(picture, width, height, "rgb24", interpolation="AREA").to_ndarray()
+        levels = "rgb48le" if self._hdr else "rgb24"
+        rgb = scaler.reformat(picture, width, height, levels, interpolation="AREA").to_ndarray()
+        rgb = tone_map(rgb, self._hdr) if self._hdr else rgb
         rgb = rgb.swapaxes(0, 1) if self._sideways else rgb
         return np.array(np.flip(rgb, tuple(np.flatnonzero(self._flips))), np.uint8, order="C")
-
-    def _pictures(self, numbers: list[int]) -> Generator[av.VideoFrame, None, None]:
-        """One picture for each number. The nearest sound one stands in for a picture that is damaged."""
-        stamps, keys = self._index.stamps, self._index.keys
-        targets = stamps[numbers].tolist()
-        wanted, damaged = set(targets), False
-        decoded: Stamped | None = None
-        stamp, picture = -np.inf, None
-        with ExitStack() as files:
-            container, stream = files.enter_context(open_video(self.path))
-            for target in targets:
-                key = 0 if keys is None else int(keys.searchsorted(target, "right")) - 1
-                spared = 0 if keys is None else stamps.searchsorted(keys[key]) - stamps.searchsorted(stamp)
-                if keys is not None and spared > SEEK_GAP:
-                    rest = _from_key(container, stream, keys, key)
-                    if rest is None:
-                        files.close()
-                        container, stream = files.enter_context(open_video(self.path))
-                        rest = _skip_to(packets(container, stream), keys[key])
-                    decoded = _stamped(stream, rest, wanted)
-                elif decoded is None:
-                    rest = packets(container, stream)
-                    decoded = enumerate(_decode(stream, rest)) if keys is None else _stamped(stream, rest, wanted)
-                while stamp < target and (following := next(decoded, None)):
-                    stamp, picture = following
-                if picture is None:
-                    raise UserError(f"{self.path} is damaged and can't be decoded. Leave that part out with --end.")
-                if stamp != target and not damaged:
-                    damaged = True
-                    notice(f"Frame {stamps.searchsorted(target)} of {self.path} is damaged; its neighbour stands in.")
-                yield picture
-
-
-def _stamped(stream: VideoStream, rest: Iterable[av.Packet], wanted: set[int]) -> Stamped:
-    stream.codec_context.flush_buffers()
-    return ((picture.pts, picture) for picture in _decode(stream, rest, wanted) if picture.pts is not None)
-
-
-def _skip_to(rest: Iterator[av.Packet], stamp: int) -> Iterator[av.Packet]:
-    """The packets from the first keyframe at or after this timestamp."""
-    return dropwhile(lambda packet: not (packet.is_keyframe and packet.pts is not None and packet.pts >= stamp), rest)
-
-
-def _from_key(
-    container: InputContainer, stream: VideoStream, keys: Int[np.ndarray, " k"], key: int
-) -> Iterator[av.Packet] | None:
-    """The packets from this keyframe on, or None if the container can't seek to it.
-
-    Some containers seek by decoding time and land late, so the keyframe before is the second aim.
-    """
-    for aim in (key, key - 1):
-        try:
-            container.seek(int(keys[aim]), stream=stream)
-        except av.FFmpegError:
-            return None
-        rest = _skip_to(packets(container, stream), keys[key])
-        first = next(rest, None)
-        if first is not None and first.pts == keys[key]:
-            return chain([first], rest)
-    return None
-
-
-def _decode(stream: VideoStream, rest: Iterable[av.Packet], wanted: set[int] | None = None) -> Iterator[av.VideoFrame]:
-    """Pictures in display order. H.264 marks those that no other depends on, so unwanted ones cost nothing."""
-    codec = stream.codec_context
-    for packet in chain(rest, [None]):
-        if wanted is not None and packet is not None and codec.name == "h264":
-            codec.skip_frame = "DEFAULT" if packet.pts in wanted else "NONREF"
-        try:
-            yield from codec.decode(packet)
-        except av.FFmpegError:
-            continue
