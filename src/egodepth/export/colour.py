@@ -21,8 +21,12 @@ def brightest_depth(depths: Iterable[Depth]) -> float:
 
 def colourise(depth: Depth, brightest: float) -> Picture:
     """Magma on inverse depth, from infinitely far to `brightest`."""
+    return cv2.cvtColor(colourise_bgr(depth, brightest), cv2.COLOR_BGR2RGB)
+
+
+def colourise_bgr(depth: Depth, brightest: float) -> Picture:
     level = cv2.convertScaleAbs(255 * brightest / np.maximum(depth, brightest))
-    return cv2.cvtColor(cv2.applyColorMap(level, cv2.COLORMAP_MAGMA), cv2.COLOR_BGR2RGB)
+    return cv2.applyColorMap(level, cv2.COLORMAP_MAGMA)
 
 
 def preview(

@@ -5,14 +5,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
+import cv2
 import numpy as np
-from PIL import Image
-from PIL.PngImagePlugin import PngInfo
+from PIL.PngImagePlugin import putchunk
 
 from egodepth.data.calibration import Calibration
 from egodepth.errors import unknown
 from egodepth.export.cloud import write_ply
-from egodepth.export.colour import Depth, Picture, colourise
+from egodepth.export.colour import Depth, Picture, colourise_bgr
 from egodepth.files import atomic
 
 SUFFIXES = {"npy": ".npy", "png16": ".png", "color": ".color.png", "ply": ".ply"}
@@ -21,6 +21,7 @@ WHOLE_SUFFIXES = {"video": ".mp4", "fused": ".ply"}
 """Those with one for each recording."""
 PNG_SCALES = {"metres": 256, "relative": 4096}
 """Levels in one unit. They reach 256 metres, as KITTI's do, and a relative depth of 16."""
+PNG_HEADER_BYTES = 33
 LEGEND = "depth.json"
 
 
@@ -65,14 +66,17 @@ class DepthWriter:
                         levels = np.rint(depth * scale).clip(1, 65535).astype(np.uint16)  # Readers take 0 for a gap.
                         _write_png(scratch, levels, units=self.units, scale=str(scale))
                     case "color":
-                        colours = colourise(depth, self.brightest)
+                        colours = colourise_bgr(depth, self.brightest)
                         _write_png(scratch, colours, units=self.units, brightest_depth=f"{self.brightest:.6g}")
                     case "ply":
                         write_ply(scratch, rgb, depth, camera, self.units)
 
 
 def _write_png(path: Path, pixels: np.ndarray, **text: str) -> None:
-    info = PngInfo()
-    for key, value in text.items():
-        info.add_text(key, value)
-    Image.fromarray(pixels).save(path, pnginfo=info, compress_level=1)
+    """OpenCV compresses twice as fast as Pillow, but writes no text."""
+    encoded = cv2.imencode(".png", pixels)[1].data
+    with path.open("wb") as file:
+        file.write(encoded[:PNG_HEADER_BYTES])
+        for key, value in text.items():
+            putchunk(file, b"tEXt", f"{key}\0{value}".encode())
+        file.write(encoded[PNG_HEADER_BYTES:])

@@ -9,8 +9,7 @@ from egodepth.data.footage import Footage
 from egodepth.data.images import Images
 from egodepth.errors import UserError
 from egodepth.export.colour import Picture
-from egodepth.export.overlap import read_ahead
-from egodepth.export.stream import wanted_positions
+from egodepth.export.overlap import read_ahead, room_for
 from egodepth.model import Model
 from egodepth.motion.odometry import Track
 from egodepth.progress import bar
@@ -43,11 +42,11 @@ def follow_recording(model: Model, parts: Sequence[Footage]) -> Journey:
         for part in parts:
             number = numbers[-1] + 1 if numbers else 0
             time = seconds[-1] + (seconds[-1] - seconds[-2] if seconds[1:] else 1) if seconds else 0
-            for frame in part.read(wanted_positions(part)):
+            for frame in part.read(part.wanted):
                 numbers.append(number + part.number(frame.position))
                 seconds.append(time + frame.seconds)
                 progress.advance()
                 yield frame.rgb
 
-    with bar("Tracking", sum(len(wanted_positions(part)) for part in parts)) as progress:
-        return Journey(model.follow(read_ahead(pictures()), first.calibration), numbers, seconds)
+    with bar("Tracking", sum(len(part.wanted) for part in parts)) as progress:
+        return Journey(model.follow(read_ahead(pictures(), room_for(first.size)), first.calibration), numbers, seconds)

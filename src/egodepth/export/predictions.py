@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from itertools import chain, count
 from pathlib import Path, PurePath
 
 from egodepth.data.footage import Footage
 from egodepth.data.images import Images
 from egodepth.data.selection import Selection
-from egodepth.export.colour import brightest_depth
+from egodepth.export.colour import Depth, brightest_depth
 from egodepth.export.formats import LEGEND, SUFFIXES, WHOLE_SUFFIXES, DepthWriter, legend
 from egodepth.export.fusion import Pose, fused_cloud, scene_size, spaced
-from egodepth.export.overlap import WAITING, in_background
+from egodepth.export.overlap import WAITING, in_background, room_for
 from egodepth.export.paths import follow_recording
-from egodepth.export.stream import Predicted, predicted, spread, wanted_positions
+from egodepth.export.stream import Predicted, predicted, spread
 from egodepth.export.targets import check_targets, source_files
 from egodepth.export.video import depth_video
 from egodepth.files import atomic
@@ -35,18 +36,30 @@ class Job:
     """What is to be written for one recording."""
 
     footage: Footage
-    positions: Sequence[int]
     each_frame: tuple[str, ...]
     whole: dict[str, Path]
 
-    @staticmethod
-    def of(footage: Footage, folder: Path, formats: Sequence[str]) -> "Job":
-        """A video's cloud is of the whole drive. A folder's pictures may be unrelated, so each gets its own."""
-        if not isinstance(footage, Images):
-            formats = ["fused" if kind == "ply" else kind for kind in formats]
-        name = footage.prefix if footage.prefix != PurePath() else footage.path.resolve().name or "frames"
-        whole = {kind: folder / f"{name}{suffix}" for kind, suffix in WHOLE_SUFFIXES.items() if kind in formats}
-        return Job(footage, wanted_positions(footage), tuple(kind for kind in formats if kind in SUFFIXES), whole)
+
+def _jobs(footages: Sequence[Footage], folder: Path, formats: Sequence[str]) -> list[Job]:
+    """A recording's file gets a number where its name is taken, as a.mp4's cloud's is by that of a picture a.jpg."""
+    jobs = []
+    for footage in footages:
+        # A video's cloud is of the whole drive. A folder's pictures may be unrelated, so each gets its own.
+        kinds = ["fused" if kind == "ply" and not isinstance(footage, Images) else kind for kind in formats]
+        jobs.append((footage, kinds, tuple(kind for kind in kinds if kind in SUFFIXES)))
+    taken = {f"{each.name(at)}.ply".casefold() for each, kinds, _ in jobs if "ply" in kinds for at in each.wanted}
+
+    def free_path(footage: Footage, suffix: str) -> Path:
+        stem = footage.prefix if footage.prefix != PurePath() else footage.path.resolve().name or "frames"
+        names = chain([f"{stem}{suffix}"], (f"{stem}_{number}{suffix}" for number in count(2)))
+        name = next(name for name in names if name.casefold() not in taken)
+        taken.add(name.casefold())
+        return folder / name
+
+    return [
+        Job(each, each_frame, {kind: free_path(each, end) for kind, end in WHOLE_SUFFIXES.items() if kind in kinds})
+        for each, kinds, each_frame in jobs
+    ]
 
 
 def write_predictions(
@@ -57,11 +70,11 @@ def write_predictions(
     formats: tuple[str, ...],
     overwrite: bool,
 ) -> Written:
-    jobs = [Job.of(footage, folder, formats) for footage in footages]
+    jobs = _jobs(footages, folder, formats)
     targets = []
     for job in jobs:
-        paths = DepthWriter(folder, job.each_frame, model.units).paths
-        targets += [*job.whole.values(), *(p for at in job.positions for p in paths(job.footage.name(at)).values())]
+        paths, names = DepthWriter(folder, job.each_frame, model.units).paths, map(job.footage.name, job.footage.wanted)
+        targets += [*job.whole.values(), *(path for name in names for path in paths(name).values())]
     key, meaning = folder / LEGEND, legend(model.units)
     if not (key.is_file() and key.read_bytes() == meaning):
         targets.append(key)
@@ -69,21 +82,27 @@ def write_predictions(
 
     brightest = scene = 1.0
     if "color" in formats or any(job.whole for job in jobs):
-        chosen = spread([(job.footage, job.positions) for job in jobs])
-        samples = [depth for _, _, depth in predicted(model, chosen, selection)]
+        chosen = spread([(job.footage, job.footage.wanted) for job in jobs])
+        samples = [_thinned(depth) for _, _, depth in predicted(model, chosen, selection)]
         brightest, scene = brightest_depth(samples), scene_size(samples)
     with atomic(key) as scratch:
         scratch.write_bytes(meaning)
     for job in jobs:
         _write(job, model, selection, DepthWriter(folder, job.each_frame, model.units, brightest), scene)
-    return Written(folder, sum(len(job.positions) for job in jobs), formats, model.units)
+    return Written(folder, sum(len(job.footage.wanted) for job in jobs), formats, model.units)
+
+
+def _thinned(depth: Depth) -> Depth:
+    """Enough of a large map for its percentiles."""
+    step = 1 + max(depth.shape) // 2000
+    return depth[::step, ::step].copy()
 
 
 def _write(job: Job, model: Model, selection: Selection, writer: DepthWriter, scene: float) -> None:
     """One pass of the network serves every format. For a fused cloud alone, it sees only the frames that are fused."""
     footage, video, cloud = job.footage, job.whole.get("video"), job.whole.get("fused")
     poses = _views_to_fuse(job, model, scene) if cloud else {}
-    positions = job.positions if video or job.each_frame else list(poses)
+    positions = job.footage.wanted if video or job.each_frame else list(poses)
     with ExitStack() as files, bar("Predicting", len(positions)) as progress:
         if video:
             seconds = footage.times()[list(positions)]
@@ -104,9 +123,10 @@ def _write(job: Job, model: Model, selection: Selection, writer: DepthWriter, sc
             if frame.position in poses:
                 fuse(frame.rgb, depth, poses[frame.position])
 
-        results = in_background(in_any_order, predicted(model, [(footage, positions)], selection), threads=WAITING)
+        room = room_for(footage.size)
+        results = in_background(in_any_order, predicted(model, [(footage, positions)], selection), WAITING, room)
         # Closed before the files are, so that no thread still writes to them after an error.
-        for _ in files.enter_context(closing(in_background(in_turn, results, threads=1))):
+        for _ in files.enter_context(closing(in_background(in_turn, results, threads=1, room=room))):
             progress.advance()
 
 
@@ -116,4 +136,4 @@ def _views_to_fuse(job: Job, model: Model, scene: float) -> dict[int, Pose]:
     if journey.track.cuts:
         notice(f"{job.footage.path}: {describe_cuts([journey.numbers[cut] for cut in journey.track.cuts])}")
     poses = journey.track.world_from_camera
-    return {job.positions[index]: poses[index] for index in spaced(poses, scene)}
+    return {job.footage.wanted[index]: poses[index] for index in spaced(poses, scene)}

@@ -11,7 +11,7 @@ from egodepth.data.camera_checks import camera_from_fov, fit_camera
 from egodepth.data.footage import Footage, Frame
 from egodepth.data.selection import Selection
 from egodepth.export.colour import Depth, Picture
-from egodepth.export.overlap import read_ahead
+from egodepth.export.overlap import read_ahead, room_for
 from egodepth.model import Model
 from egodepth.model.pictures import size_of
 
@@ -21,16 +21,13 @@ Chosen = list[tuple[Footage, Sequence[int]]]
 Predicted = tuple[Frame, Calibration, Depth]
 
 
-def wanted_positions(footage: Footage) -> Sequence[int]:
-    return range(len(footage)) if footage.listed is None else footage.listed
-
-
 def predicted(model: Model, chosen: Chosen, selection: Selection) -> Iterator[Predicted]:
-    shots = read_ahead(
+    seen = (
         (frame, model.camera_for(frame.rgb, _known_camera(footage, frame, selection)))
         for footage, positions in chosen
         for frame in footage.read(positions)
     )
+    shots = read_ahead(seen, min(room_for(footage.size) for footage, _ in chosen))
     waiting: deque[tuple[Frame, Calibration]] = deque()
 
     def pictures() -> Iterator[tuple[Picture, Calibration]]:

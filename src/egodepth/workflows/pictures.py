@@ -16,7 +16,7 @@ MANIFEST = "manifest.json"
 
 
 def chosen(footage: Footage) -> Sequence[int]:
-    return range(len(footage)) if footage.listed is None else footage.listed
+    return footage.wanted
 
 
 def check_folder(output: Path, footages: Sequence[Footage], overwrite: bool) -> None:
