@@ -8,15 +8,17 @@ from egodepth.errors import UserError
 if TYPE_CHECKING:
     from egodepth.model import Model, load
     from egodepth.workflows.search import search
+    from egodepth.workflows.study import study
     from egodepth.workflows.train import train
 
-__all__ = ["Model", "UserError", "load", "search", "train"]
+__all__ = ["Model", "UserError", "load", "search", "study", "train"]
 
 # Resolved on first use, so that `egodepth --help` does not wait for PyTorch.
 _HOMES = {
     "Model": "egodepth.model",
     "load": "egodepth.model",
     "search": "egodepth.workflows.search",
+    "study": "egodepth.workflows.study",
     "train": "egodepth.workflows.train",
 }
 

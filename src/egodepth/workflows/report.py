@@ -1,6 +1,6 @@
 """From runs to one HTML page."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from os.path import getmtime
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,8 @@ from egodepth.report.page import build_page
 from egodepth.report.runs import read_records
 from egodepth.report.scenes import given_scenes
 from egodepth.report.search import write_search_page
+from egodepth.report.study import write_study_page
+from egodepth.report.study_results import FILE_NAME as RESULTS
 from egodepth.training.history import FILE_NAME as HISTORY
 from egodepth.training.run import Run
 
@@ -33,8 +35,9 @@ def report(
     """
     if on is None and selection != EVERYTHING:
         raise UserError("The options that pick frames or a camera apply to --on. Give --on INPUT, or leave them out.")
-    if len(runs) == 1 and on is None and (Path(runs[0]) / HISTORY).is_file():
-        return _search_report(Path(runs[0]), output, overwrite)
+    for name, write in ((HISTORY, write_search_page), (RESULTS, write_study_page)):
+        if len(runs) == 1 and on is None and (source := Path(runs[0]) / name).is_file():
+            return _own_page(source, write, output, overwrite)
     records = read_records([Path(run) for run in runs])
     footages = open_inputs([on], selection, purpose="test") if on else []
     sources = [file for each in records if each.run for file in each.run.contents() if file != each.run.report]
@@ -64,11 +67,14 @@ def report(
     return {"output": output, "written": not kept, "runs": results, "ranking": [records[n].name for n in page.ranking]}
 
 
-def _search_report(folder: Path, output: Path | None, overwrite: bool) -> dict[str, Any]:
-    own = Run(folder).report
-    kept = output is None and not overwrite and own.is_file() and own == max(own, folder / HISTORY, key=getmtime)
-    sources = [folder / HISTORY, *(file for file in Run(folder).contents() if file != own)]
+def _own_page(
+    source: Path, write: Callable[[Path, Path], None], output: Path | None, overwrite: bool
+) -> dict[str, Any]:
+    """Of a search or a study, whose page is made from the file `source` alone."""
+    own = Run(folder := source.parent).report
+    kept = output is None and not overwrite and own.is_file() and own == max(own, source, key=getmtime)
+    sources = [source, *(file for file in Run(folder).contents() if file != own)]
     check_targets([output or own], sources, overwrite or kept)
     if not kept:
-        write_search_page(folder, output or own)
+        write(folder, output or own)
     return {"output": output or own, "written": not kept, "runs": [], "ranking": []}

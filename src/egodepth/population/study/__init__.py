@@ -1,0 +1,1 @@
+"""Studies: variants of a recipe, trained on the same seeds for the same steps, and scored alike."""
