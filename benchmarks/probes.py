@@ -1,10 +1,16 @@
-"""Measurements through the Python API. Each runs in a process of its own, and prints things done a second."""
+"""Measurements through the Python API. Each runs in a process of its own, and prints its figures as JSON.
+
+A probe imports what it needs itself, so that its peak memory and its time to start are a user's.
+"""
 
 import importlib.util
+import json
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -12,26 +18,20 @@ import numpy as np
 import torch
 
 import egodepth
-from egodepth.augment import OPS, load_schedule
 from egodepth.data.inputs import Selection, open_inputs
 from egodepth.data.street import Street
-from egodepth.evaluation.depth import evaluate, samples
-from egodepth.geometry import Rigid
-from egodepth.losses import LossSettings, Prediction, objective
-from egodepth.networks.interface import Motion
-from egodepth.prepare import PrepareSettings, prepare
-from egodepth.training.compiling import compiled
 
 SIZE, BATCH = (640, 192), 4
 
 
+def seconds(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
 def rate(work: Callable[[], object], repeats: int, warm: int = 2) -> float:
-    times = []
-    for _ in range(warm + repeats):
-        began = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - began)
-    return 1 / statistics.median(times[warm:])
+    return 1 / statistics.median([seconds(work) for _ in range(warm + repeats)][warm:])
 
 
 def _disparities() -> list[torch.Tensor]:
@@ -39,6 +39,12 @@ def _disparities() -> list[torch.Tensor]:
 
 
 def loss(mode: str) -> float:
+    from egodepth.devices import reusing_memory
+    from egodepth.geometry import Rigid
+    from egodepth.losses import LossSettings, Prediction, objective
+    from egodepth.networks import Motion
+    from egodepth.training.compiling import compiled
+
     clips = Street(SIZE, frames=3).clips([1] * BATCH)
     maps = [each.requires_grad_() for each in _disparities()]
     motion = torch.full((2, BATCH, 2, 3), 0.005, requires_grad=True)
@@ -48,7 +54,8 @@ def loss(mode: str) -> float:
         prediction = Prediction(maps, Motion(Rigid.from_axis_angle(*motion)))
         torch.stack(list(function(LossSettings(), clips, prediction).terms.values())).sum().backward()
 
-    return BATCH * rate(work, 15)
+    with reusing_memory() as stepped:  # As in the training loop.
+        return BATCH * rate(lambda: (work(), stepped()), 10)
 
 
 def baseline_loss(script: str) -> float:
@@ -72,6 +79,8 @@ def baseline_loss(script: str) -> float:
 
 
 def load(footage: str) -> float:
+    from egodepth.prepare import PrepareSettings, prepare
+
     prepared = prepare(open_inputs([Path(footage)]), PrepareSettings(), SIZE)
     random = np.random.default_rng(0)
     return BATCH * rate(lambda: prepared.clips(random.integers(len(prepared), size=BATCH)), 300)
@@ -82,35 +91,65 @@ def depth(model: str) -> float:
     return rate(lambda: loaded.depth(rgb), 30)
 
 
-def track(model: str, footage: str, seconds: str) -> float:
-    frames = np.stack([frame.rgb for frame in open_inputs([Path(footage)], Selection(end=float(seconds)))[0].read()])
+def first_depth(model: str) -> None:
+    egodepth.load(model).depth(np.zeros((*SIZE[::-1], 3), np.uint8))
+
+
+def _frames(video: str, end: str) -> Iterator[np.ndarray]:
+    return (frame.rgb for frame in open_inputs([Path(video)], Selection(end=float(end)))[0].read())
+
+
+def depths(model: str, video: str, end: str) -> float:
     loaded = egodepth.load(model)
-    return len(frames) * rate(lambda: loaded.track(frames), 1, warm=0)
+    return seconds(lambda: sum(1 for _ in loaded.depths((rgb, None) for rgb in _frames(video, end))))
+
+
+def track(model: str, video: str, end: str) -> float:
+    loaded, frames = egodepth.load(model), np.stack(list(_frames(video, end)))
+    return seconds(lambda: loaded.track(frames))
 
 
 def eval_depth(model: str, footage: str) -> float:
+    from egodepth.evaluation.depth import evaluate, samples
+
     loaded, frames = egodepth.load(model), samples(open_inputs([Path(footage)], purpose="test"))
     began = time.perf_counter()
     return evaluate(loaded.depth, frames)["images"] / (time.perf_counter() - began)
 
 
-def preparation(footage: str, seconds: str, mode: str = "hints") -> float:
-    """In frames of footage. The caller empties the cache first."""
-    footages = open_inputs([Path(footage)], Selection(end=float(seconds)))
-    settings = PrepareSettings(faithful=mode == "frames")
-    return sum(map(len, footages)) * rate(lambda: prepare(footages, settings, (320, 240)), 1, warm=0)
+def eval_pose(predicted: str, true: str) -> float:
+    from egodepth.workflows.eval_pose import eval_pose
+
+    return 1 / rate(lambda: eval_pose(Path(predicted), Path(true)), 3, warm=1)
 
 
-def augmentation(name: str) -> float:
-    """In clips of three frames at 416x128: under a schedule's last policy, or by the slowest op, for "ops"."""
+def preparation(video: str, end: str, mode: str) -> float:
+    """Seconds. The caller empties the cache first."""
+    from egodepth.prepare import PrepareSettings, prepare
+
+    footages = open_inputs([Path(video)], Selection(end=float(end)))
+    return seconds(lambda: prepare(footages, PrepareSettings(faithful=mode == "frames"), (320, 240)))
+
+
+def train(footage: str, run: str) -> float | None:
+    return egodepth.train(
+        footage, run, preset="lite", size="320x96", steps=40, report=False, overwrite=True
+    ).samples_per_second
+
+
+def augmentation(*schedules: str) -> dict[str, float]:
+    """In clips of three frames at 416x128: under each schedule's last policy, then by each op, slowest first."""
+    from egodepth.augment import OPS, load_schedule
+
     clips, generator = Street((416, 128), frames=10).clips(range(1, 9)), torch.Generator().manual_seed(0)
-    if name != "ops":
-        policy = load_schedule(name).at(1)
-        return 20 * len(clips) * rate(lambda: [len(policy(clips, generator)) for _ in range(20)], 5, warm=1)
-    rates = {key: len(clips) * rate(lambda op=op: op(clips, 5, generator), 3, warm=1) for key, op in OPS.items()}
-    print(", ".join(f"{key} {rates[key]:.0f}" for key in sorted(rates, key=rates.__getitem__)), file=sys.stderr)
-    return min(rates.values())
+
+    def under(schedule: str) -> float:
+        policy = load_schedule(schedule).at(1)
+        return 20 * len(clips) * rate(lambda: [len(policy(clips, generator)) for _ in range(20)], 3, warm=1)
+
+    ops = {name: len(clips) * rate(partial(op, clips, 5, generator), 3, warm=1) for name, op in OPS.items()}
+    return {f"schedule {name}": under(name) for name in schedules} | dict(sorted(ops.items(), key=itemgetter(1)))
 
 
 if __name__ == "__main__":
-    print(globals()[sys.argv[1]](*sys.argv[2:]))
+    print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))
