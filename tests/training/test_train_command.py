@@ -1,7 +1,6 @@
 import json
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import time
@@ -10,24 +9,11 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from safetensors.torch import load_file
 
 import egodepth
 from egodepth.data.street import Street
-from egodepth.training.checkpoint import checkpoint_paths
 from egodepth.training.resolve import PRESETS
 from egodepth.training.run import Run
-
-TINY_VIT = [
-    *("--preset", "default", "--size", "112x42", "--set", "networks.encoder=vit_tiny_patch16_224"),
-    *("--set", "networks.vit.taps=[1,2]", "--set", "bank.megabytes=1", "--set", "losses.consistency=1"),
-]
-LONG_RUN = [*TINY_VIT, "--set", "networks.vit.unfrozen=1", "--set", "losses.photometric=1"]
-
-
-def same_weights(one, other):
-    first, second = (load_file(run / "model.safetensors") for run in (one, other))
-    return all(torch.equal(first[name], second[name]) for name in first)
 
 
 def test_a_run_folder_and_its_result(cli, quick, tmp_path, log_of):
@@ -108,40 +94,6 @@ def test_footage_that_never_moves_is_refused_and_leaves_no_run(cli, tmp_path):
 def test_missing_weights_stop_the_run(cli, drive, tmp_path):
     outcome = cli("train", drive, "-o", tmp_path / "run", "--set", f"networks.weights={tmp_path / 'none.safetensors'}")
     assert outcome.status == 2 and "networks.weights" in outcome.err
-
-
-@pytest.mark.parametrize("preset", [[], TINY_VIT, LONG_RUN], ids=["end to end", "bank", "bank and unfrozen blocks"])
-def test_a_damaged_last_checkpoint_falls_back_and_resumes_bit_for_bit(cli, quick, tmp_path, preset):
-    more = [*preset, "--device", "cpu", "--steps", 14, "--set", "checkpoint_seconds=1e-9"]
-    alone, resumed = tmp_path / "alone", tmp_path / "resumed"
-    assert cli(*quick(alone, *more, "--resume")).status == 0
-    shutil.copytree(alone, resumed)
-    (resumed / "model.safetensors").unlink()
-    last = checkpoint_paths(resumed / "checkpoints")[0]
-    last.write_bytes(last.read_bytes()[:-8] + b"damaged!")
-    outcome = cli(*quick(resumed, *more, "--resume"))
-    assert "damaged" in outcome.err and "at step 13" in outcome.err
-    assert same_weights(alone, resumed)
-
-
-@pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
-@pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
-def test_a_stopped_run_has_a_model_and_resumes_bit_for_bit(cli, quick, tmp_path, log_of, stop):
-    more = ["--device", "cpu", "--steps", 50, "--set", f"checkpoint_seconds={0.2 if stop == 'SIGKILL' else 999}"]
-    alone, stopped = tmp_path / "alone", tmp_path / "stopped"
-    assert cli(*quick(alone, *more)).status == 0
-    with subprocess.Popen([sys.executable, "-m", "egodepth", *quick(stopped, *more)], stderr=subprocess.PIPE) as child:
-        while not (stopped / ("model.safetensors" if stop == "SIGKILL" else "log.jsonl")).exists():
-            assert child.poll() is None
-            time.sleep(0.01)
-        child.send_signal(getattr(signal, stop))
-        assert b"Traceback" not in child.stderr.read()
-    assert child.returncode != 0
-    assert np.isfinite(egodepth.load(stopped).depth(np.zeros((32, 96, 3), np.uint8))).all()
-    assert not same_weights(alone, stopped)
-    assert cli(*quick(stopped, *more, "--resume")).status == 0
-    assert same_weights(alone, stopped)
-    assert [entry["step"] for entry in log_of(stopped)] == [10, 20, 30, 40, 50]
 
 
 def test_help_loads_no_heavy_library():

@@ -7,8 +7,8 @@ import time
 import uuid
 import weakref
 import zlib
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,9 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 
+from egodepth.errors import UserError
 from egodepth.files import atomic, cache_root
 
 Arrays = Mapping[str, np.ndarray]
@@ -64,11 +65,12 @@ class Cache:
     def __init__(self, limit_bytes: float = float("inf")) -> None:
         self.folder, self.limit_bytes = cache_root() / "prepared", limit_bytes
         self._held: dict[str, int] = {}
-        (self.folder / "locks").mkdir(parents=True, exist_ok=True)
         # The lease lists the entries in use. Its lock dies with the process, so a crash leaves nothing pinned.
         self._lease = self.folder / "locks" / f"{uuid.uuid4().hex}.lease"
         alive = FileLock(self._lease.with_suffix(".lock"), thread_local=False)
-        alive.acquire()
+        with self._writing():
+            self._lease.parent.mkdir(parents=True, exist_ok=True)
+            alive.acquire()
         weakref.finalize(self, _end_lease, self._lease, alive)
 
     @property
@@ -81,13 +83,14 @@ class Cache:
     def fetch(self, key: str, build: Callable[[], Arrays]) -> Entry:
         """The entry, built first if it is missing or damaged. `build` must not fetch."""
         entry = Entry(self.folder / f"{key}.entry")
-        with self._lock("all"), self._lease.open("a") as lease:
+        with self._writing(), self._lock("all"), self._lease.open("a") as lease:
             lease.write(f"{entry.path.name}\n")
         with self._lock(key[:2]):
             if not entry.is_sound():
                 arrays = {name: np.ascontiguousarray(array) for name, array in build().items()}
-                with atomic(entry.path) as scratch:
-                    save_file(arrays, scratch, {name: _checksum(array) for name, array in arrays.items()})
+                # Not `save_file`, which writes under a random name that would outlast a kill.
+                with self._writing(), atomic(entry.path) as scratch:
+                    scratch.write_bytes(save(arrays, {name: _checksum(array) for name, array in arrays.items()}))
                 self.shrink(self.limit_bytes)
         entry.path.touch()
         self._held[key] = entry.path.stat().st_size
@@ -125,6 +128,16 @@ class Cache:
             else:
                 _end_lease(lease, alive)
         return names
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise UserError(
+                f"Can't write to the cache {self.folder.parent}: {error.strerror}. Make room there, as by "
+                "`egodepth cache --clear`, or name another folder in EGODEPTH_CACHE."
+            ) from error
 
     def _lock(self, name: str) -> FileLock:
         return FileLock(self.folder / "locks" / f"{name}.lock")

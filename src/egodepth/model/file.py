@@ -1,8 +1,10 @@
 """The model file: safetensors, with the card in its metadata. Reading one runs no code and opens nothing else."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import safetensors
 import safetensors.torch
@@ -37,21 +39,18 @@ def write_model(path: Path, networks: Networks, card: ModelCard) -> None:
         scratch.write_bytes(safetensors.torch.save(weights, metadata))
 
 
+def read_card(path: Path) -> ModelCard:
+    """Of a model file or of the run folder that holds one. No weights are read."""
+    with _opened(path := model_file(path)) as file:
+        return _card(path, file.metadata() or {})
+
+
 def read_model(path: Path) -> tuple[Networks, ModelCard]:
     """The networks, on the CPU, and the card of a model file or of the run folder that holds one."""
-    path = model_file(path)
-    if not path.is_file():
-        raise UserError(f"There is no model at {path}. Give a folder that `egodepth train` wrote, or its {FILE_NAME}.")
-    try:
-        with safetensors.safe_open(path, "pt") as file:
-            metadata = file.metadata() or {}
-            card = _card(path, metadata)
-            weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
-    except safetensors.SafetensorError as error:
-        raise UserError(
-            f"{path} is damaged, or is not a model file ({error}). Copy the run's {FILE_NAME} again; "
-            "for Monodepth2's weights, use `egodepth import`."
-        ) from error
+    with _opened(path := model_file(path)) as file:
+        metadata = file.metadata() or {}
+        card = _card(path, metadata)
+        weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
     # A card can name networks of many gigabytes. They get no memory until the file is seen to hold their weights.
     try:
         with torch.device("meta"):
@@ -66,6 +65,20 @@ def read_model(path: Path) -> tuple[Networks, ModelCard]:
         networks = build_networks(card.networks, pretrained=False)
     networks.load_state_dict(weights)
     return networks.eval(), card
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    if not path.is_file():
+        raise UserError(f"There is no model at {path}. Give a folder that `egodepth train` wrote, or its {FILE_NAME}.")
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            yield file
+    except safetensors.SafetensorError as error:
+        raise UserError(
+            f"{path} is damaged, or is not a model file ({error}). Copy the run's {FILE_NAME} again; "
+            "for Monodepth2's weights, use `egodepth import`."
+        ) from error
 
 
 def _card(path: Path, metadata: Mapping[str, str]) -> ModelCard:

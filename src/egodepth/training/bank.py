@@ -31,11 +31,12 @@ class Bank:
 
     A thread encodes them while the head learns, but the step at which each comes in does not depend on timing.
     A checkpoint holds only when each group was drawn, and resuming encodes those groups again.
+    Several processes keep equal rings, and take turns to encode a group for all.
     """
 
     def __init__(self, feed: Feed, network: VitDepth, settings: BankSettings) -> None:
         self.feed, self.settings, self.recipe = feed, settings, feed.recipe
-        self.network = network
+        self.network, self.team = network, feed.team
         self.ring: Rows = {}
         self.capacity = 0
         self.written = 0
@@ -50,7 +51,8 @@ class Bank:
         """Gives the encoder half the cores. The head's many small operations gain little from more."""
         # Copied only now, since a resumed run gets its weights after the bank is made.
         self._frozen = frozen(self.network, self.feed.device, self.recipe.precision)
-        self.ordered = self.ordered or deque((step * self.recipe.batch + ahead, fraction) for ahead in range(AHEAD))
+        ahead = range(max(AHEAD, self.team.size))
+        self.ordered = self.ordered or deque((step * self.recipe.batch + each, fraction) for each in ahead)
         threads = torch.get_num_threads()
         share = max(1, threads // 2)
         self._encoder = ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(share,))
@@ -74,6 +76,7 @@ class Bank:
             self.owed -= self._store(*self.ordered.popleft(), self._coming.popleft().result())
         picker = generator_for(self.recipe.seed, Draw.BANK, step)
         slots = torch.randint(min(self.written, self.capacity), (self.recipe.batch,), generator=picker)
+        slots = slots[self.team.part(len(slots))]
         rows = {name: column.index_select(0, slots.to(column.device)) for name, column in self.ring.items()}
         clean = self.ring["features"].index_select(0, rows["twin"]) if self.recipe.losses.consistency else None
         return Batch(_unpack(rows), rows["features"], clean)
@@ -85,7 +88,9 @@ class Bank:
         self.owed, self.groups, self.ordered = state["owed"], deque(state["groups"]), deque(state["ordered"])
 
     def _encode(self, number: int, fraction: float) -> Rows:
-        clips = self.feed.clips(number, GROUP, fraction)
+        if number % self.team.size != self.team.rank:
+            return {}
+        clips = self.feed.clips(range(number * GROUP, (number + 1) * GROUP), fraction)
         twin = torch.arange(GROUP, device=self.feed.device)
         rows = _pack(clips)
         if self.recipe.losses.consistency:
@@ -101,6 +106,7 @@ class Bank:
 
     def _store(self, number: int, fraction: float, rows: Rows) -> int:
         """Returns how many views the group has."""
+        rows = self.team.share_tensors(rows, number % self.team.size, self.feed.device)
         twin = rows["twin"]
         if not self.ring:
             row_bytes = sum(column[0].nbytes for column in rows.values())

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor
 
 from egodepth.errors import UserError
@@ -45,13 +45,11 @@ def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
     }
     state = json.dumps(checkpoint.state)
     header = {"format_version": str(FORMAT), "state": state, "crc32": str(checksum(tensors, state))}
-    with atomic(path) as scratch:
-        try:
-            save_file(tensors, scratch, header)
-        except SafetensorError as error:
-            raise UserError(f"Can't write {path}: {error}. Free some disk space, then use --resume.") from error
-        with scratch.open("rb+") as written:
-            os.fsync(written.fileno())
+    # Not `save_file`, which writes under a random name that would outlast a kill.
+    with atomic(path) as scratch, scratch.open("wb") as file:
+        file.write(save(tensors, header))
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def prune_checkpoints(newest: Path, needed: set[Path]) -> None:

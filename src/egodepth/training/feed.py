@@ -9,12 +9,14 @@ import numpy as np
 import torch
 
 from egodepth.augment import Schedule
+from egodepth.augment.batches import join, split
 from egodepth.data.clips import Clips
 from egodepth.errors import UserError
 from egodepth.networks.vit import Features
 from egodepth.training.material import Material
 from egodepth.training.recipe import Recipe
 from egodepth.training.teacher import Teacher
+from egodepth.training.team import Team
 
 
 class Draw(IntEnum):
@@ -42,9 +44,12 @@ class Batch:
 class Feed:
     """Goes through the clips in a new order each epoch, and augments them under the schedule."""
 
-    def __init__(self, recipe: Recipe, material: Material, schedule: Schedule, device: torch.device) -> None:
+    def __init__(
+        self, recipe: Recipe, material: Material, schedule: Schedule, device: torch.device, team: Team
+    ) -> None:
         prepared = material.prepared
         self.recipe, self.prepared, self.schedule, self.device = recipe, prepared, schedule, device
+        self.team = team
         self.teacher = Teacher(recipe.teacher, prepared, device) if recipe.teacher else None
         self.frames = recipe.networks.frames if recipe.networks.pose or recipe.losses.warps else 1
         # A clip without hints has doubtful poses too.
@@ -62,16 +67,20 @@ class Feed:
         return nullcontext()
 
     def batch(self, step: int, fraction: float) -> Batch:
-        return Batch(self.clips(step, self.recipe.batch, fraction))
+        """This process's part of it."""
+        count = self.recipe.batch
+        return Batch(self.clips(range(step * count, (step + 1) * count)[self.team.part(count)], fraction))
 
-    def clips(self, number: int, count: int, fraction: float) -> Clips:
-        indices = [self._index(place) for place in range(number * count, (number + 1) * count)]
+    def clips(self, places: range, fraction: float) -> Clips:
+        """The clips at these places in the endless order. Each is the same whichever others it comes with."""
+        indices = [self._index(place) for place in places]
         clips = self.prepared.clips(indices, self.device, frames=self.frames)
         if self.teacher:
             clips = self.teacher.fill(clips, indices)
         if self.frames > 1 and not self.recipe.sees_every_frame:
             clips = replace(clips, views=clips.target[:, None])
-        return self.schedule.at(fraction)(clips, generator_for(self.recipe.seed, Draw.AUGMENTATION, number))
+        generators = (generator_for(self.recipe.seed, Draw.AUGMENTATION, place) for place in places)
+        return join(list(map(self.schedule.at(fraction), split(clips), generators)))
 
     def state_dict(self) -> dict[str, Any]:
         return {}

@@ -55,33 +55,37 @@ class Fit:
         loop.trainer.feed.load_state_dict(state["feed"])
         loop.health, loop.speed = Health(state["health"]), state["speed"]
         self.standings, self.losses = Standings(**state.get("standings", {})), torch.tensor(state.get("losses", [0, 0]))
-        self.run.rewind_log(state["log_bytes"])
+        loop.trainer.team.once(lambda: self.run.rewind_log(state["log_bytes"]))
 
     def learn(self) -> None:
         """Spends the budget. Ctrl-C saves the run after the step in hand, then raises KeyboardInterrupt."""
         clock, every = self.loop.clock, self.loop.trainer.recipe.checkpoint_seconds
-        saved, note = time.monotonic(), ""
+        team, saved, note, stop = self.loop.trainer.team, time.monotonic(), "", 0.0
         with _deferred_interrupt() as interrupted, bar("Learning", 1) as progress, closing(self.loop.steps()) as steps:
             for loss, entry in steps:
                 self.losses = self.losses.to(loss) + torch.stack([loss.nan_to_num(0, 0, 0), loss.isfinite()])
-                if entry:
+                if entry and team.leads:
                     self.run.record(entry)
                     note = f"loss {entry.get('loss', math.nan):.4f}"
                 progress.update(clock.fraction, note)
                 if marked := marks_passed(clock) > self.standings.passed:
                     self._mark()
-                if interrupted.is_set():
+                stop, due = team.most(interrupted.is_set(), time.monotonic() - saved >= every)
+                if stop:
                     break
-                if not clock.done and (marked or time.monotonic() - saved >= every):
+                if not clock.done and (marked or due):
                     self.save()
                     saved = time.monotonic()
         self.save()
         if not clock.done:
             notice(f"Stopped at step {clock.step}. The model in {self.run.folder} is usable; --resume goes on.")
-        if interrupted.is_set():
+        if stop or interrupted.is_set():
             raise KeyboardInterrupt
 
     def save(self) -> None:
+        self.scores, self.units = self.loop.trainer.team.once(self._write)
+
+    def _write(self) -> tuple[dict[str, float] | None, Units]:
         loop, run = self.loop, self.run
         state = {
             "clock": asdict(loop.clock),
@@ -96,15 +100,19 @@ class Fit:
         path = checkpoint_path(run.checkpoints, loop.clock.step)
         save_checkpoint(Checkpoint(loop.trainer.state_dict(), state), path)
         prune_checkpoints(path, {checkpoint_path(run.checkpoints, step) for step in self.standings.needed})
-        if loop.clock.done:
-            self._go_back_to_the_best()
+        scores = self._go_back_to_the_best() if loop.clock.done else None
         model = loop.trainer.model()
         model.card = self.ruler.measure(model)
-        self.units = model.units
         model.save(run.model)
         self._preview(model)
+        return scores, model.units
 
     def _mark(self) -> None:
+        clock = self.loop.clock
+        self.standings.marks.append({"step": clock.step, **self.loop.trainer.team.once(self._score)})
+        self.standings.passed, self.losses = marks_passed(clock), torch.zeros(2)
+
+    def _score(self) -> dict[str, float]:
         """Scores by the judge; or with none, under a paper's own recipe, by the training loss."""
         trainer, clock, judge = self.loop.trainer, self.loop.clock, self.material.judge
         figures: dict[str, float] = {}
@@ -115,18 +123,19 @@ class Fit:
             self.run.record({"step": clock.step, "validation": figures, "reference": judge.reference})
         elif trainer.recipe.faithful and count:
             figures = {"score": total / count}
-        self.standings.marks.append({"step": clock.step, **figures})
-        self.standings.passed, self.losses = marks_passed(clock), torch.zeros(2)
+        return figures
 
-    def _go_back_to_the_best(self) -> None:
-        self.scores, last = self.standings.best(), self.loop.clock.step
-        if self.scores and (step := int(self.scores["step"])) != last:
+    def _go_back_to_the_best(self) -> dict[str, float] | None:
+        """Returns the scores of the weights that the trainer is left with."""
+        scores, last = self.standings.best(), self.loop.clock.step
+        if scores and (step := int(scores["step"])) != last:
             try:
                 self.loop.trainer.load_state_dict(read_checkpoint(checkpoint_path(self.run.checkpoints, step)).tensors)
                 notice(f"The model is that of step {step}, which scored better than the last, step {last}.")
             except (*DAMAGE, FileNotFoundError):
                 notice(f"Step {step} scored best, but its checkpoint is damaged or gone. The model is the last step's.")
-                self.scores = self.standings.marks[-1]
+                return self.standings.marks[-1]
+        return scores
 
     def _preview(self, model: Model) -> None:
         prepared = self.material.prepared

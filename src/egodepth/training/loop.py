@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from egodepth.devices import reusing_memory
 from egodepth.training.clock import Clock, Speedometer
 from egodepth.training.health import Health
 from egodepth.training.trainer import Trainer
@@ -28,13 +29,17 @@ class Loop:
         trainer, clock = self.trainer, self.clock
         recent: list[dict[str, Tensor]] = []
         meter = Speedometer()
-        with nullcontext() if clock.done else trainer.feed.running(clock.step, clock.fraction):
+        with (
+            nullcontext() if clock.done else trainer.feed.running(clock.step, clock.fraction),
+            reusing_memory() as stepped,
+        ):
             ticked = time.monotonic()
             while not clock.done:
                 began = time.monotonic()
                 recent.append(figures := trainer.step(clock.step, clock.fraction))
+                stepped()
                 now = time.monotonic()
-                clock.tick(now - ticked)
+                clock.tick(*trainer.team.most(now - ticked))  # One clock for all, since the rate follows it.
                 ticked, self.speed = now, trainer.recipe.batch * meter.add(now - began, trainer.stage.starting)
                 entry = self._entry(recent) if clock.step % LOG_STEPS == 0 or clock.done else None
                 yield figures["loss"], entry

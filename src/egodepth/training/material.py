@@ -72,7 +72,7 @@ def gather(
 
 
 def frame_count(footages: Sequence[Footage]) -> int:
-    return sum(len(footage if footage.listed is None else footage.listed) for footage in footages)
+    return sum(len(footage.wanted) for footage in footages)
 
 
 def _recording(footage: Footage) -> Path:
@@ -82,7 +82,7 @@ def _recording(footage: Footage) -> Path:
 def _identity(footages: Sequence[Footage]) -> list[Any]:
     return [
         [
-            footage.fingerprint(),
+            footage.identity(),
             footage.listed and list(footage.listed),
             footage.calibration and footage.calibration.model_dump(mode="json"),
         ]

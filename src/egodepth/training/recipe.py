@@ -66,7 +66,7 @@ class Recipe(Settings):
     seed: int = Field(0, ge=0)
 
     minutes: PositiveFloat | None = None
-    steps: PositiveInt | None = None
+    steps: int | None = Field(None, gt=0, le=999_999_999)
     epochs: PositiveFloat | None = None
 
     size: Annotated[tuple[Side, Side], BeforeValidator(_split_size)]

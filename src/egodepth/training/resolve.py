@@ -23,6 +23,8 @@ Group = TypeVar("Group", bound=BaseModel)
 PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "presets").glob("*.toml"))}
 SAMPLES_A_MINUTE = 3000
 """About what two cores teach a small network. It puts budgets in steps and in minutes on one scale."""
+WARPED_PIXELS_A_MINUTE = 30_000_000
+"""The same for a loss that warps, whose cost grows with the picture."""
 FEWEST_STEPS = 1000
 
 
@@ -125,7 +127,7 @@ def resolve(wishes: Mapping[str, Any], situation: Situation) -> Recipe:
             tree["size"] = _size_like(situation.picture, tree.pop("pixels"), tree.pop("multiple"))
         return validate(merge(tree, wishes))
 
-    work = minutes_of_work(finish(), situation)
+    work = minutes_of_work(finish(), situation.frames, situation.speed)
     layers += [tier["recipe"] for tier in preset.get("tiers", []) if work >= tier["minutes"]]
     return finish()
 
@@ -160,11 +162,12 @@ def setting_names(model: type[BaseModel]) -> list[str]:
     return names
 
 
-def minutes_of_work(recipe: Recipe, situation: Situation) -> float:
+def minutes_of_work(recipe: Recipe, clips: int, speed: float = 1) -> float:
     """How long two cores would take over this budget, roughly."""
     if recipe.minutes:
-        return recipe.minutes * situation.speed
-    return (recipe.steps * recipe.batch if recipe.steps else (recipe.epochs or 0) * situation.frames) / SAMPLES_A_MINUTE
+        return recipe.minutes * speed
+    pace = WARPED_PIXELS_A_MINUTE / math.prod(recipe.size) if recipe.losses.warps else SAMPLES_A_MINUTE
+    return recipe.steps_over(clips) * recipe.batch / pace
 
 
 def _read_preset(name: str) -> Tree:

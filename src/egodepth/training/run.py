@@ -1,5 +1,6 @@
 """The run folder: what is in it, and who may write it."""
 
+import errno
 import json
 import shutil
 from collections.abc import Iterator, Mapping
@@ -17,6 +18,7 @@ from egodepth.training.recipe import Recipe
 from egodepth.training.resolve import read_config
 
 RECIPE_FORMAT = 1
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @dataclass(frozen=True)
@@ -55,11 +57,13 @@ class Run:
         return self.folder / "previews" / f"step-{step:09d}.jpg"
 
     def contents(self) -> list[Path]:
-        """The files here that a run writes. Any others are the user's."""
-        files = (self.report, self.exhibits, self.model, self.log, self.schedule, self.recipe)
-        named = [path for path in files if path.exists()]
+        """The files here that a run writes. Any others are the user's.
+
+        None needs one that is listed before it, so a folder that is killed while being cleared is an earlier state.
+        """
         previews = (self.folder / "previews").glob("step-" + "[0-9]" * 9 + ".jpg")
-        return [*checkpoint_paths(self.checkpoints), *previews, *named]
+        files = [self.report, *previews, self.model, *checkpoint_paths(self.checkpoints)]
+        return [path for path in (*files, self.exhibits, self.log, self.schedule, self.recipe) if path.exists()]
 
     def check_free(self) -> None:
         if self.contents():
@@ -84,9 +88,15 @@ class Run:
         try:
             with lock:
                 for folder in (self.folder, self.checkpoints, self.folder / "previews"):
-                    for leftover in folder.glob(".partial-*"):
+                    for leftover in folder.glob(".partial-[0-9]*-*"):
                         leftover.unlink()
                 yield
+        except OSError as error:
+            if error.errno not in NO_ROOM:
+                raise
+            raise UserError(
+                f"Can't write {self.folder}: {error.strerror}. Free some disk space, then use --resume."
+            ) from error
         finally:
             if made and {path.name for path in self.folder.iterdir()} <= {".lock"}:
                 shutil.rmtree(self.folder)

@@ -1,6 +1,8 @@
 """One step of learning, the same for every preset."""
 
 import time
+from contextlib import nullcontext
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -19,10 +21,12 @@ from egodepth.training.bank import Bank
 from egodepth.training.compiling import compiled
 from egodepth.training.feed import Batch, Draw, Feed, seed_for
 from egodepth.training.health import vital_signs
+from egodepth.training.joint import Figures, JointLayers, JointLoss
 from egodepth.training.material import Material
 from egodepth.training.optimiser import Optimiser
 from egodepth.training.recipe import Recipe
 from egodepth.training.start import HINT_TERMS, Stage, hints_alone, make_shallow, stage_at
+from egodepth.training.team import ALONE, Team
 
 
 def fresh_networks(recipe: Recipe, pretrained: bool = True) -> Networks:
@@ -41,15 +45,23 @@ def fresh_networks(recipe: Recipe, pretrained: bool = True) -> Networks:
 
 class Trainer:
     def __init__(
-        self, recipe: Recipe, networks: Networks, material: Material, schedule: Schedule, device: torch.device
+        self,
+        recipe: Recipe,
+        networks: Networks,
+        material: Material,
+        schedule: Schedule,
+        device: torch.device,
+        team: Team = ALONE,
     ) -> None:
-        self.recipe, self.device = recipe, device
+        self.recipe, self.device, self.team = recipe, device, team
         self.networks = networks.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         self.optimiser = Optimiser(self.networks, recipe.optimiser)
-        self._clips = Feed(recipe, material, schedule, device)
+        self._clips = Feed(recipe, material, schedule, device, team)
         self.epoch_size = len(self._clips.usable)
         self.follow(schedule)
         self.predict, self.objective = self._predict, objective
+        team.most(0)  # A process that failed while setting up is missed here. NCCL would wait for it.
+        self._joint = JointLoss(self.networks, team) if team.size > 1 else None
         self.stage = Stage()
         self.waited = 0.0
         """Seconds spent waiting for batches."""
@@ -86,26 +98,30 @@ class Trainer:
 
         self.stage = stage = stage_at(self.recipe.start, number, fraction)
         self.optimiser.begin()
+        forward = partial(self._loss, batch, stage)
+        loss, figures = self._joint(forward) if self._joint else forward()
+        return figures | {"finite": self.optimiser.step(loss, stage.fraction, stage.boost).float()}
+
+    def _loss(self, batch: Batch, stage: Stage) -> tuple[Tensor, Figures]:
         if stage.starting:
             losses = hints_alone(self.recipe.losses)
             prediction = self._predict(batch, losses)
-            loss = objective(losses, batch.clips, prediction)
+            loss = objective(losses, batch.clips, prediction, self.team.mean)
         else:
             prediction = self.predict(batch, self.recipe.losses)
-            loss = self.objective(self.recipe.losses, batch.clips, prediction)
+            loss = self.objective(self.recipe.losses, batch.clips, prediction, self.team.mean)
         terms = [term * stage.guidance if name in HINT_TERMS else term for name, term in loss.terms.items()]
         total = torch.stack(terms).sum()
-        finite = self.optimiser.step(total, stage.fraction, stage.boost)
 
         finest = prediction.inverse_depths[0]
         predicted = prediction.motion.source_from_target if prediction.motion else None
         signs = vital_signs(finest[:, finest.shape[1] // 2], batch.clips.camera, predicted)
-        figures = {"loss": total, **loss.terms, **loss.statistics, **signs, "finite": finite}
-        return {name: value.detach().float() for name, value in figures.items()}
+        figures = {"loss": total, **loss.terms, **loss.statistics, **signs}
+        return total, {name: value.detach().float() for name, value in figures.items()}
 
     def _predict(self, batch: Batch, losses: LossSettings) -> Prediction:
         clips = batch.clips
-        with autocast(self.device, self.recipe.precision):
+        with autocast(self.device, self.recipe.precision), JointLayers(self.team) if self._joint else nullcontext():
             seen = clips.views if losses.both_directions else clips.target_view[:, None]
             inverse_depths = self._inverse_depths(seen, clips, batch.features)
             reference = None

@@ -2,16 +2,17 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from egodepth.devices import pick_device
 from egodepth.training.health import TrainingFailed
 from egodepth.training.launch import Outcome, plan, train_run
+from egodepth.training.resolve import validate
 from egodepth.training.run import Run
-from egodepth.workflows.report import report
+from egodepth.training.team import joined
 from egodepth.workflows.request import AnyPath, Request, check_mode
 
 
@@ -28,7 +29,7 @@ def train(
     started: float | None = None,
     **options: Any,
 ) -> Outcome:
-    """Trains a model on `inputs`, into the run folder `output`.
+    """Trains a model on `inputs`, into the run folder `output`. Under torchrun, every process calls it.
 
     Args:
         config: A TOML or JSON file of recipe settings.
@@ -39,24 +40,28 @@ def train(
             teacher, faithful, mask, camera_height, speed; and root, split, start, end, every, camera, fov.
     """
     started = time.monotonic() if started is None else started
-    request = Request.of(inputs, config, settings, options)
-    run, chosen = Run(Path(output)), pick_device(device)
-    check_mode(resume, overwrite)
-    if not (resume or overwrite):
-        run.check_free()
-
-    footages, held = request.footages(), request.other(val)
-    with run.claimed(), torch.random.fork_rng([chosen] if chosen.type == "cuda" else []):
-        recipe = plan(request.wishes, footages, run, chosen, resume)
+    run = Run(Path(output))
+    with joined(device) as (team, chosen), run.claimed() if team.leads else nullcontext():
+        request = Request.of(inputs, config, settings, options)
+        check_mode(resume, overwrite)
+        if not overwrite:
+            team.once(lambda: None if resume and run.recipe.exists() else run.check_free())
+        footages, held = request.footages(), request.other(val)
+        recipe = validate(
+            team.once(lambda: plan(request.wishes, footages, run, chosen, resume, team.size).model_dump(mode="json"))
+        )
 
         def write_report() -> None:
             if recipe.report:
-                report([run.folder], device=device, overwrite=True)
+                from egodepth.workflows.report import report  # Late, to keep matplotlib out of the peak of memory.
 
-        try:
-            outcome = train_run(recipe, footages, run, chosen, resume=resume, started=started, val=held)
-        except TrainingFailed:
-            write_report()
-            raise
-        write_report()
+                report([run.folder], device=str(chosen), overwrite=True)
+
+        with torch.random.fork_rng([chosen] if chosen.type == "cuda" else []):
+            try:
+                outcome = train_run(recipe, footages, run, chosen, resume=resume, started=started, val=held, team=team)
+            except TrainingFailed:
+                team.once(write_report)
+                raise
+            team.once(write_report)
     return outcome

@@ -21,9 +21,12 @@ def train(
     **options: Any,
 ) -> None:
     """Learn depth from footage."""
+    from egodepth.training.team import launched
     from egodepth.workflows.train import train
 
     outcome = train(inputs, output, **options)
+    if not launched().leads:
+        return
     text = f"Wrote {outcome.run}: {outcome.steps} steps, {outcome.samples} samples. Units: {outcome.units}."
     if outcome.validation:
         text += "\n" + describe_score(outcome.validation, outcome.reference)
