@@ -19,7 +19,7 @@ from egodepth.motion.glimpses import Glimpse, fit_area, glimpse, some_files
 from egodepth.motion.lens_fit import LensFit, fit_lens
 from egodepth.motion.turns import turning_runs
 
-FORMAT = 3
+FORMAT = 4
 """Raise it with any change to what is computed here, so that older entries are not used."""
 TRACKING_AREA = 640 * 192
 MOST_FOLDERS = 4

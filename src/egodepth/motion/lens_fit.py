@@ -37,6 +37,8 @@ WIDTH = 2.5
 """Of the Cauchy loss, in median residuals."""
 OPTIMISM = 4
 """A followed corner's errors add up along its track, so the textbook deviation is too small by about this factor."""
+UNMODELLED = 8e-4
+"""Half diagonals by which a rolling shutter or a stabiliser bends a turning picture. Unlike noise, it never cancels."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,8 @@ def fit_lens(runs: Sequence[Run], guess: Calibration) -> LensFit:
     except np.linalg.LinAlgError:
         return UNKNOWN
     sound = np.isfinite(free.covariance).all() and abs(values[0]) < PRIOR[0]
-    return LensFit(values, free.covariance) if sound else UNKNOWN
+    unmodelled = np.diag([min(PRIOR[0], UNMODELLED / (problem.foreshortening + 1e-9)) ** 2, 0, 0, 0, 0])
+    return LensFit(values, free.covariance + unmodelled) if sound else UNKNOWN
 
 
 class _LensProblem:
@@ -109,6 +112,16 @@ class _LensProblem:
             for seen, (_, poses) in zip(self._seen, runs, strict=True)
         ]
         self._slack, self._noise = 8 * NOISE, NOISE
+
+    @property
+    def foreshortening(self) -> float:
+        """How far the runs' turns move a corner from where a plain shift would, in half diagonals.
+
+        It is the only sign of the focal length, and a long lens shows little of it.
+        """
+        turns = (each.poses[:, :3, :3] @ each.poses[0, :3, :3].T for each in self._problems)
+        pans = [np.linalg.norm(Rotation.from_matrix(turn).as_rotvec()[:, :2], axis=1).max() for turn in turns]
+        return float(np.linalg.norm(pans) / np.exp(self._values[0]))
 
     def solve(self, prior: Values) -> LensFit:
         for _ in range(ITERATIONS):
