@@ -1,5 +1,7 @@
+import json
 import socket
 from collections import Counter
+from pathlib import Path
 from random import Random
 
 import numpy as np
@@ -154,3 +156,11 @@ def test_without_ray_the_command_says_how_to_install_it(cli, short, tmp_path, mo
     monkeypatch.setattr("egodepth.population.cluster.find_spec", lambda name: None)
     outcome = cli("search", short, "-o", tmp_path / "s")
     assert outcome.status == 2 and "egodepth[search]" in outcome.err
+
+
+def test_a_stored_search_opens_whole(cli, tmp_path):
+    stored = Path(__file__).parents[1] / "stored" / "search-1"
+    history, text = read_history(stored), json.loads((stored / "history.json").read_text())
+    assert [lap.model_dump(mode="json") for lap in history.laps] == text["laps"]
+    assert history.schedule(history.winner).segments == load_schedule(stored / "schedule.json").segments
+    assert cli("report", stored, "-o", tmp_path / "page.html").status == 0

@@ -12,6 +12,7 @@ from egodepth.population.cluster import check_cluster, cluster
 from egodepth.population.folder import SearchFolder
 from egodepth.population.search import Outcome, plan_search, run_search
 from egodepth.report.search import write_search_page
+from egodepth.training.team import refuse_torchrun
 from egodepth.workflows.request import AnyPath, Request, check_mode
 
 
@@ -38,6 +39,7 @@ def search(
     The arguments after `address` are those of `train`, and describe a member. `minutes` is for the whole search, and
     `steps` and `epochs` are for each member. The search's own settings are named `search.*`.
     """
+    refuse_torchrun("search")
     started = time.monotonic() if started is None else started
     own = {"search.population": population, "search.rounds": rounds, "search.ops": ops, "search.space": space}
     request, folder = Request.of(inputs, config, settings, options | own), SearchFolder(Path(output))
