@@ -135,6 +135,8 @@ def plan_study(
         for row in study.rows
         for draw in range(row.draws)
     ]
+    if before:
+        _check_searches_remain(jobs, searches)
     ledger = Ledger(
         wishes=wishes, new_searches=new_searches, budget=budget, pledges=ledger.pledges | pledges, paces=ledger.paces
     )
@@ -193,6 +195,13 @@ def _check_pledges(before: Mapping[str, str], now: Mapping[str, str], folder: St
             )
 
 
+def _check_searches_remain(jobs: Sequence[Job], searches: Searches) -> None:
+    """A search that ran again would give the row's later seeds another schedule."""
+    for job in jobs:
+        if job.row.search and job.run.recipe.exists() and not (path := searches.schedule(job.row.search)).exists():
+            raise UserError(f"{path} is gone, and {job.run.folder} followed it. Restore it, or delete that run too.")
+
+
 def _leaves(tree: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
     for name, value in tree.items():
         yield from _leaves(value, f"{prefix}{name}.") if isinstance(value, Mapping) else [prefix + name]
@@ -218,7 +227,8 @@ def _chosen_rows(study: Study, names: Sequence[str]) -> list[Row]:
 def _tests(study: Study, inputs: Inputs, recipes: Mapping[str, Recipe]) -> dict[Test, str]:
     """Clean frames are always scored, since they show a collapse."""
     first = recipes[study.rows[0].name]
-    measured = None if has_scans(inputs.tested) else [first.size, first.prepare.parallax, str(first.validation)]
+    held = first.validation.model_dump(exclude_defaults=True)
+    measured = None if has_scans(inputs.tested) else [first.size, first.prepare.parallax, held]
     digest = key_of(identity(inputs.tested), measured)
     wanted: list[Test] = ["clean", *study.scores]
     tests: dict[Test, str] = {test: f"{test} {digest}" for test in wanted if test != "pose"}
