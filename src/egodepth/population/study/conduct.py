@@ -12,10 +12,11 @@ from typing import Any
 from egodepth.augment import Schedule
 from egodepth.data.cache import key_of
 from egodepth.errors import UserError
+from egodepth.population.study.digests import essence
 from egodepth.population.study.exam import Exam
 from egodepth.population.study.folder import StudyFolder
 from egodepth.population.study.overlap import check_apart
-from egodepth.population.study.plan import Inputs, Job, Plan, essence
+from egodepth.population.study.plan import Inputs, Job, Plan
 from egodepth.population.study.tally import estimate, steps_for, tally
 from egodepth.population.study.work import Brief, carry_out, measure_pace
 from egodepth.progress import bar, notice
@@ -120,7 +121,7 @@ class Conductor:
             for kind, job in kinds.items()
             if kind not in known
         }
-        return known | dict(side_by_side(measure_pace, brief, arguments, lambda kind: f"{kinds[kind].row.name!r}"))
+        return known | dict(side_by_side(measure_pace, brief, arguments, lambda kind: _describe(kinds[kind])))
 
     def _schedule(self, job: Job) -> Schedule:
         source = self.plan.searches.schedule(job.row.search) if job.row.search else job.recipe.schedule

@@ -48,7 +48,8 @@ def check_apart(tested: Sequence[Footage], learned: Sequence[Footage], what: str
         def compare(footage: Footage) -> None:
             for number, chunk in enumerate(_thumbnails(footage)):
                 for row, column in np.argwhere(pictures @ chunk.T > SAME_PICTURE)[:1]:
-                    raise refusal(*frames[row], footage, footage.wanted[number * CHUNK + column])
+                    test, position = frames[row]
+                    raise refusal(test, position, footage, footage.wanted[number * CHUNK + column])
                 progress.advance(len(chunk))
 
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:

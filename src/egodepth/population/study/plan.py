@@ -1,6 +1,5 @@
 """From a study file and a command to the runs that it stands for. Whatever can be refused is refused here."""
 
-import hashlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,8 +13,8 @@ from egodepth.data.cache import key_of
 from egodepth.data.footage import Footage
 from egodepth.errors import UserError, unknown
 from egodepth.evaluation.depth import has_scans
-from egodepth.model.file import model_file
 from egodepth.population.study.definition import Row, Study
+from egodepth.population.study.digests import check_pledges, essence, identity
 from egodepth.population.study.exam import Course
 from egodepth.population.study.folder import StudyFolder, StudyRun
 from egodepth.population.study.searches import Searches
@@ -30,7 +29,6 @@ from egodepth.training.start import StartSettings
 SEEDS, MOST_SEEDS = 3, 100
 HELD_OUT = {"validation": {"share": 0.1, "gap": 6, "frames": 40}}
 """With no test footage, rows are told apart on these frames, so there are more than a single run holds out."""
-INCIDENTAL = {"seed", "schedule", "checkpoint_seconds", "compile", "report", "tensorboard", *BUDGETS}
 
 
 @dataclass(frozen=True)
@@ -120,7 +118,7 @@ def plan_study(
         **{f"the row {row.name!r}": _pledge(row, recipes[row.name]) for row in study.rows},
     }
     unbegun = {f"the search {name!r}" for name in searches.wishes if not folder.search(name).history.exists()}
-    _check_pledges({name: digest for name, digest in ledger.pledges.items() if name not in unbegun}, pledges, folder)
+    check_pledges({name: digest for name, digest in ledger.pledges.items() if name not in unbegun}, pledges, folder)
     jobs = [
         Job(
             row,
@@ -141,23 +139,6 @@ def plan_study(
         wishes=wishes, new_searches=new_searches, budget=budget, pledges=ledger.pledges | pledges, paces=ledger.paces
     )
     return Plan(study, jobs, searches, ledger, minutes, [run for other in reused for run in other.runs()])
-
-
-def identity(footages: Sequence[Footage]) -> str:
-    return key_of([[each.identity(), each.listed, str(each.calibration)] for each in footages])
-
-
-def essence(recipe: Recipe) -> str:
-    """A digest of what sets a recipe's result apart, but for its seed, schedule and budget.
-
-    Defaults are left out, so that a release with a new setting still resumes and reuses earlier runs.
-    """
-    tree = recipe.model_dump(mode="json", exclude_defaults=True, exclude=INCIDENTAL)
-    tree["prepare"] = {name: value for name, value in tree.get("prepare", {}).items() if name != "cache_gb"}
-    for name in tree.keys() & {"init", "teacher"}:
-        with model_file(Path(tree[name])).open("rb") as file:
-            tree[name] = hashlib.file_digest(file, "sha256").hexdigest()
-    return key_of(tree)
 
 
 @contextmanager
@@ -183,16 +164,6 @@ def _pledge(row: Row, recipe: Recipe) -> str:
     with _naming(row):
         source = row.search or row.schedule_from(recipe.schedule, 0, 0).model_dump_json(exclude={"description"})
         return key_of(essence(recipe), source, row.last_policy, row.draws)
-
-
-def _check_pledges(before: Mapping[str, str], now: Mapping[str, str], folder: StudyFolder) -> None:
-    """Rows may come and go, and a pose test may come."""
-    for name, digest in before.items():
-        if now.get(name, None if name == "the pose test" else digest) != digest:
-            raise UserError(
-                f"{name.replace('the', 'The', 1)} is not as it was when {folder.folder} was started. "
-                "Resume it as it was, or start again with --overwrite."
-            )
 
 
 def _check_searches_remain(jobs: Sequence[Job], searches: Searches) -> None:

@@ -5,8 +5,9 @@ from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 
 from egodepth.errors import UserError
+from egodepth.population.study.digests import essence
 from egodepth.population.study.folder import StudyFolder
-from egodepth.population.study.plan import Job, Plan, essence
+from egodepth.population.study.plan import Job, Plan
 from egodepth.population.study.searches import Searches
 from egodepth.report.study_results import Pace, Results, Trial
 

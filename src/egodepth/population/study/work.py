@@ -26,7 +26,7 @@ from egodepth.training.launch import train_run
 from egodepth.training.loop import Loop
 from egodepth.training.material import gather
 from egodepth.training.metres import make_ruler
-from egodepth.training.recipe import Recipe
+from egodepth.training.recipe import HealthSettings, Recipe
 from egodepth.training.trainer import Trainer, fresh_networks
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class Brief:
 def measure_pace(brief: Brief, recipe: Recipe, schedule: Schedule, tests: Sequence[Test], frames: int) -> Pace:
     """By a few steps of the kind that follows the stable start, and by one picture."""
     with chdir(brief.here):
-        recipe = recipe.model_copy(update={"start": None})
+        recipe = recipe.model_copy(update={"start": None, "health": HealthSettings(check=False)})
         material = gather(recipe, brief.footages, brief.val)
         trainer = Trainer(recipe, fresh_networks(recipe), material, schedule, brief.share.take())
         loop = Loop(trainer, Clock(steps_allowed=TIMED_STEPS))
