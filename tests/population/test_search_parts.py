@@ -155,7 +155,7 @@ def test_bad_input_is_refused_before_ray_starts(cli, short, tmp_path, monkeypatc
 def test_without_ray_the_command_says_how_to_install_it(cli, short, tmp_path, monkeypatch):
     monkeypatch.setattr("egodepth.population.cluster.find_spec", lambda name: None)
     outcome = cli("search", short, "-o", tmp_path / "s")
-    assert outcome.status == 2 and "egodepth[search]" in outcome.err
+    assert outcome.status == 2 and "`search` extra" in outcome.err and "pip install" in outcome.err
 
 
 def test_a_stored_search_opens_whole(cli, tmp_path):

@@ -34,7 +34,10 @@ QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DISABLE_IMPORT_WARNING": "1", "RAY
 def check_cluster(address: str | None, device: str | None = None) -> None:
     """Refuses at once what `cluster` could not use."""
     if find_spec("ray") is None:
-        raise UserError("Searches and studies run on Ray. Install it with: pip install 'egodepth[search]'")
+        raise UserError(
+            "Searches and studies run on Ray, which is egodepth's `search` extra. "
+            "Install it with: pip install 'ray[tune]' psutil"
+        )
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         raise UserError("This program is already connected to Ray. Call ray.shutdown(), then give the address.")
     if device not in (None, "auto", "cpu", "cuda", "mps"):
@@ -63,7 +66,8 @@ def private_environment(home: Path) -> dict[str, str]:
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
     kept = {"EGODEPTH_CACHE": str(cache_root()), "HF_HOME": HF_HOME, "PYTHONUSERBASE": site.getuserbase()}
     closed = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
-    return QUIET | kept | closed | {"HOME": str(home), "USERPROFILE": str(home)}
+    fair = {"RAY_worker_niceness": "0"}  # At Ray's own 15, any other program would starve a budget of minutes.
+    return QUIET | kept | closed | fair | {"HOME": str(home), "USERPROFILE": str(home)}
 
 
 @contextmanager

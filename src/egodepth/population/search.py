@@ -12,7 +12,8 @@ from egodepth.augment.space import Space, named_ops
 from egodepth.data.footage import Footage
 from egodepth.devices import pick_device
 from egodepth.errors import UserError
-from egodepth.model import Model, ModelCard, load
+from egodepth.model import Model, ModelCard
+from egodepth.model.file import read_card
 from egodepth.networks import Networks
 from egodepth.population.folder import SearchFolder
 from egodepth.population.pace import check_budget, lay_out
@@ -80,7 +81,7 @@ def plan_search(
     check_budget(recipe, settings, slots or settings.population, min(settings.clips, frame_count(footages)))
     check_metres(recipe.metres, footages, recipe.prepare.faithful)
     if recipe.teacher:
-        load(recipe.teacher)
+        read_card(recipe.teacher)
     space = (
         history.space if history else Space(ops=named_ops(settings.ops), shape=settings.space, counts=settings.counts)
     )
