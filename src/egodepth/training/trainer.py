@@ -84,9 +84,12 @@ class Trainer:
         self.optimiser.load_state_dict(tensors.get("optimiser", {}))
 
     def compile(self) -> None:
-        """On a CPU only the loss gains enough; the networks there already run in the vendor's kernels."""
+        """On a CPU only the loss gains enough; the networks there already run in the vendor's kernels.
+
+        Nor are several processes' networks compiled: their graphs would break at every batch norm.
+        """
         self.objective = compiled(objective)
-        if self.device.type == "cuda":
+        if self.device.type == "cuda" and not self._joint:
             self.predict = compiled(self._predict)
 
     def step(self, number: int, fraction: float) -> dict[str, Tensor]:
