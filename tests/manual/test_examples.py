@@ -78,8 +78,6 @@ RUNNABLE = list(filter(can_run, VERB_LINES))
 
 @pytest.mark.parametrize("code", list(python_blocks()))
 def test_python_runs(readers_folder, code):
-    if re.search(r'train\(.*"run"', code):
-        shutil.rmtree("run")
     exec(code, {"__name__": "__main__"})
 
 
