@@ -152,7 +152,7 @@ def train_run(
         units=fit.units,
         cameras=list(prepared.cameras),
         validation=fit.scores if judge else None,
-        reference=judge and judge.reference,
+        reference=judge.reference if judge else None,
     )
 
 
