@@ -10,7 +10,7 @@ import site
 import socket
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -56,7 +56,8 @@ def check_cluster(address: str | None, device: str | None = None) -> None:
 def cluster(address: str | None = None) -> Iterator[None]:
     """Ray is connected inside this. Import Ray only there."""
     check_cluster(address)
-    with patch.dict(os.environ, QUIET), _joined(address) if address else _private():
+    # Ray prints the death of a worker on standard output, which is for results.
+    with patch.dict(os.environ, QUIET), redirect_stdout(sys.stderr), _joined(address) if address else _private():
         yield
 
 
