@@ -3,7 +3,7 @@
 import ctypes
 import functools
 import platform
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Literal
 
@@ -27,6 +27,12 @@ def pick_device(name: str | torch.device | None = None) -> torch.device:
     if kind not in kinds or (index and not (index.isdecimal() and int(index) < count)):
         raise UserError(f"There is no device {str(name)!r} here. Choose from: {', '.join(kinds)}.")
     return torch.device(str(name))
+
+
+def beside(values: torch.Tensor | Sequence[float], like: torch.Tensor) -> torch.Tensor:
+    """Values from the CPU, on the device of `like` and in its type. A plain copy would wait for all a GPU's work."""
+    tensor = torch.as_tensor(values, dtype=like.dtype)
+    return tensor.pin_memory().to(like.device, non_blocking=True) if like.is_cuda else tensor.to(like.device)
 
 
 def has_bfloat16(device: torch.device) -> bool:

@@ -8,6 +8,7 @@ import sys
 import pytest
 import torch
 
+from egodepth.augment import OPS
 from egodepth.data.street import Street
 from egodepth.devices import autocast
 from egodepth.files import cache_root
@@ -67,3 +68,16 @@ def test_networks_loss_and_optimiser_never_wait_for_the_gpu(preset):
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert finite
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.parametrize("name", OPS)
+def test_an_op_never_waits_for_the_gpu(name):
+    clips = Street((96, 64), frames=3).clips([1]).to(torch.device("cuda"))
+    try:
+        for mode in ("default", "error"):
+            torch.cuda.set_sync_debug_mode(mode)
+            views = OPS[name](clips, 5, torch.Generator().manual_seed(0)).views
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert views.isfinite().all()

@@ -7,6 +7,8 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from egodepth.geometry.camera import constant
+
 
 @dataclass(frozen=True)
 class Rigid:
@@ -36,7 +38,7 @@ class Rigid:
 
     def matrix(self) -> Float[Tensor, "*b 4 4"]:
         top = torch.cat([self.rotation, self.translation[..., None]], -1)
-        return torch.cat([top, top.new_tensor([0, 0, 0, 1]).expand(*top.shape[:-2], 1, 4)], -2)
+        return torch.cat([top, constant(top, 0, 0, 0, 1).expand(*top.shape[:-2], 1, 4)], -2)
 
     def inverse(self) -> "Rigid":
         return Rigid(self.rotation.mT, -(self.rotation.mT @ self.translation[..., None])[..., 0])

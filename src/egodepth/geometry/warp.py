@@ -22,7 +22,7 @@ def sample(
     image: Float[Tensor, "b c rows columns"], pixels: Float[Tensor, "b h w 2"], outside: Outside = "border"
 ) -> Float[Tensor, "b c h w"]:
     """The image's bilinear value at each (x, y)."""
-    half = pixels.new_tensor([image.shape[3] - 1, image.shape[2] - 1]) / 2
+    half = constant(pixels, image.shape[3] - 1, image.shape[2] - 1) / 2
     return F.grid_sample(image, pixels / half - 1, padding_mode=outside, align_corners=True)
 
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from egodepth.data.clips import Clips
-from egodepth.devices import autocast
+from egodepth.devices import autocast, beside
 from egodepth.geometry import Camera, Rigid
 from egodepth.model.inference import frozen
 from egodepth.networks.vit import VitDepth
@@ -76,8 +76,8 @@ class Bank:
             self.owed -= self._store(*self.ordered.popleft(), self._coming.popleft().result())
         picker = generator_for(self.recipe.seed, Draw.BANK, step)
         slots = torch.randint(min(self.written, self.capacity), (self.recipe.batch,), generator=picker)
-        slots = slots[self.team.part(len(slots))]
-        rows = {name: column.index_select(0, slots.to(column.device)) for name, column in self.ring.items()}
+        slots = beside(slots[self.team.part(len(slots))], self.ring["twin"])
+        rows = {name: column.index_select(0, slots) for name, column in self.ring.items()}
         clean = self.ring["features"].index_select(0, rows["twin"]) if self.recipe.losses.consistency else None
         return Batch(_unpack(rows), rows["features"], clean)
 

@@ -11,6 +11,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from egodepth.data.clips import Clips
+from egodepth.devices import beside
 from egodepth.model import load
 from egodepth.prepare import Prepared
 from egodepth.training.pictures import target_picture
@@ -30,7 +31,7 @@ class Teacher:
         self.scale = self._one_scale()
 
     def fill(self, clips: Clips, indices: Sequence[int]) -> Clips:
-        labels = torch.stack([self.label(index) for index in indices]).to(clips.frames) * self.scale
+        labels = beside(torch.stack([self.label(index) for index in indices]), clips.frames) * self.scale
         return replace(clips, hint=labels if clips.hint is None else torch.where(clips.hint > 0, clips.hint, labels))
 
     def _predict(self, index: int) -> Float[Tensor, "h w"]:

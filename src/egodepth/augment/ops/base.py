@@ -9,6 +9,7 @@ from jaxtyping import Float
 from torch import Generator, Tensor
 
 from egodepth.data.clips import Clips
+from egodepth.devices import beside
 
 Views = Float[Tensor, "b m 3 h w"]
 Op = Callable[[Clips, int, Generator], Clips]
@@ -49,7 +50,7 @@ def integers(generator: Generator, low: int, high: int, *shape: int) -> Tensor:
 
 def per_clip(generator: Generator, low: float, high: float, views: Views, channels: int = 1) -> Tensor:
     """A uniform draw for each clip, or each clip's channels, that broadcasts against its views."""
-    return uniform(generator, low, high, len(views), 1, channels, 1, 1).to(views)
+    return beside(uniform(generator, low, high, len(views), 1, channels, 1, 1), views)
 
 
 def sensor_noise(views: Views, generator: Generator, deviations: float) -> Views:

@@ -5,6 +5,7 @@ from torch import Generator, Tensor
 
 from egodepth.augment.ops.base import Views, per_clip, sensor_noise, spoils, strength, uniform
 from egodepth.augment.ops.filters import grey
+from egodepth.devices import beside
 
 
 def _expose(views: Views, magnitude: int, generator: Generator, gamma_range: float, gains: Tensor) -> Views:
@@ -22,7 +23,9 @@ def color_shift(views: Views, magnitude: int, generator: Generator) -> Views:
 @spoils
 def geonet_color(views: Views, magnitude: int, generator: Generator) -> Views:
     """GeoNet stacks a clip's frames as channels, so each frame has gains of its own."""
-    return _expose(views, magnitude, generator, 0.2, uniform(generator, 0.8, 1.2, *views.shape[:3], 1, 1).to(views))
+    return _expose(
+        views, magnitude, generator, 0.2, beside(uniform(generator, 0.8, 1.2, *views.shape[:3], 1, 1), views)
+    )
 
 
 def turn_hue(views: Views, turns: float) -> Views:
@@ -33,7 +36,7 @@ def turn_hue(views: Views, turns: float) -> Views:
     sixths = torch.where(
         value == red, green - blue, torch.where(value == green, blue - red + 2 * chroma, red - green + 4 * chroma)
     ) / chroma.clamp(min=1e-8)
-    phase = (sixths + 6 * turns + views.new_tensor([5, 3, 1])[:, None, None]).remainder_(6)
+    phase = (sixths + 6 * turns + beside([5, 3, 1], views)[:, None, None]).remainder_(6)
     return torch.addcmul(value, chroma, phase.sub_(2).abs_().sub_(2).clamp_(-1, 0)).clamp_(0, 1)
 
 

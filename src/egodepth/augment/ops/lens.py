@@ -6,6 +6,7 @@ from torch import Generator
 from egodepth.augment.ops.base import Views, pixel_scale, spoils, strength, uniform
 from egodepth.augment.ops.filters import soften
 from egodepth.augment.ops.scene import clouds, ramp
+from egodepth.devices import beside
 from egodepth.geometry import sample
 
 
@@ -15,9 +16,9 @@ def lens_drops(views: Views, magnitude: int, generator: Generator) -> Views:
     clips, _, _, height, width = views.shape
     amount, scale = strength(magnitude), pixel_scale(views)
     count = max(round((12 + 70 * amount) * height / width), 1)
-    x, y = (uniform(generator, 0, side, clips, count).to(views) for side in (width, height))
-    radii = (scale * (4 + (8 + 12 * amount) * uniform(generator, 0, 1, clips, count) ** 2)).to(views)
-    columns, rows = torch.arange(width).to(views), torch.arange(height).to(views)
+    x, y = (beside(uniform(generator, 0, side, clips, count), views) for side in (width, height))
+    radii = beside(scale * (4 + (8 + 12 * amount) * uniform(generator, 0, 1, clips, count) ** 2), views)
+    columns, rows = beside(torch.arange(width), views), beside(torch.arange(height), views)
     across = (columns - x[..., None]) / radii[..., None]
     down = (rows - y[..., None]) / (1.15 * radii[..., None])
     # Fields that add up let neighbouring drops run together.

@@ -9,6 +9,7 @@ from torch import Generator, Tensor
 
 from egodepth.augment.ops.base import strength, uniform
 from egodepth.data.clips import Clips
+from egodepth.devices import beside
 from egodepth.geometry import Camera, Rigid, sample
 
 Axes = Float[Tensor, "b 3 3"]
@@ -30,7 +31,7 @@ def _size(clips: Clips) -> Float[Tensor, "2"]:
 
 
 def _same_axes(clips: Clips) -> Axes:
-    return torch.eye(3).to(clips.camera.focal).repeat(len(clips), 1, 1)
+    return beside(torch.eye(3), clips.camera.focal).repeat(len(clips), 1, 1)
 
 
 def _flip(clips: Clips, axis: int) -> Clips:
@@ -64,7 +65,7 @@ def _enlarge_and_crop(clips: Clips, factors: Float[Tensor, "b axes"], generator:
     corner = (uniform(generator, 0, 1, len(clips), 2) * (enlarged - size + 1)).floor()
     cameras = [clips.camera[index : index + 1].scaled(x, y) for index, (x, y) in enumerate((enlarged / size).tolist())]
     focal, centre = torch.cat([each.focal for each in cameras]), torch.cat([each.centre for each in cameras])
-    return _rephotograph(clips, Camera(focal, centre - corner.to(centre)), _same_axes(clips))
+    return _rephotograph(clips, Camera(focal, centre - beside(corner, centre)), _same_axes(clips))
 
 
 def flip_lr(clips: Clips, magnitude: int, generator: Generator) -> Clips:
@@ -99,9 +100,9 @@ def rotate_by(clips: Clips, radians: Float[Tensor, " b"]) -> Clips:
     It turns rays, not pixels: where fx and fy differ, turned pixels would need a camera with skew.
     """
     focal, centre = clips.camera.focal, clips.camera.centre
-    vector = radians.to(focal)[:, None] * focal.new_tensor([0, 0, 1])
+    vector = beside(radians, focal)[:, None] * beside([0, 0, 1], focal)
     axes = Rigid.from_axis_angle(vector, vector).rotation
-    turn, middle = axes[:, :2, :2], (_size(clips).to(focal) - 1) / 2
+    turn, middle = axes[:, :2, :2], (beside(_size(clips), focal) - 1) / 2
     half_view = (middle / focal)[..., None]
     new_focal = focal * (turn.mT.abs() @ half_view / half_view).amax(1)
     middle_ray = (turn @ ((middle - centre) / focal)[..., None])[..., 0]

@@ -9,6 +9,7 @@ from jaxtyping import Float
 from torch import Generator, Tensor
 
 from egodepth.augment.ops.base import Views, uniform
+from egodepth.devices import beside
 
 CANVAS_WIDTH = 832
 SUBPIXEL_BITS = 3
@@ -52,4 +53,4 @@ def particles(views: Views, layers: list[Layer], outflow: float, generator: Gene
         for layer in layers:
             cover = cv2.add(cover, _draw(layer, rows, wind, outflow, generator))
         covers.append(cv2.resize(cover, (width, height), interpolation=cv2.INTER_LINEAR))
-    return torch.from_numpy(np.stack(covers)).to(views).div_(255).view(clips, frames, 1, height, width)
+    return beside(torch.from_numpy(np.stack(covers)), views).div_(255).view(clips, frames, 1, height, width)

@@ -8,6 +8,7 @@ from torch import Generator, Tensor
 from egodepth.augment.ops.base import Views, pixel_scale, uniform
 from egodepth.augment.ops.filters import grey, resize, soften
 from egodepth.data.clips import Clips
+from egodepth.devices import beside
 
 Map = Float[Tensor, "b 1 1 h w"]
 """One value for each pixel of a clip, which broadcasts against its views."""
@@ -32,7 +33,7 @@ def slopes(clips: Clips) -> tuple[Map, Map]:
 def clouds(views: Views, cells: int, generator: Generator) -> Map:
     """Smooth noise, mostly within -1..1, with about so many blobs across."""
     height, width = views.shape[-2:]
-    coarse = uniform(generator, -1, 1, len(views), 1, cells * height // width + 2, cells + 1).to(views)
+    coarse = beside(uniform(generator, -1, 1, len(views), 1, cells * height // width + 2, cells + 1), views)
     return resize(F.interpolate(coarse, scale_factor=4, mode="bicubic"), height, width)[:, None]
 
 

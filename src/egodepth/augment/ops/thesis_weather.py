@@ -13,6 +13,7 @@ from torch import Generator, Tensor
 
 from egodepth.augment.ops.base import Views, integers, pixel_scale, spoils
 from egodepth.augment.ops.filters import box_blur, resize
+from egodepth.devices import beside
 
 DROP_LENGTH = 15
 DROP_GREY = 200 / 255
@@ -25,7 +26,7 @@ def _canvas(views: Views, scale: float) -> tuple[int, int]:
 
 def _onto(views: Views, masks: list[Tensor]) -> Tensor:
     """One mask for each clip, ready to broadcast against its views."""
-    stack = torch.stack(masks).to(views)
+    stack = beside(torch.stack(masks), views)
     shrink = stack.shape[-1] / views.shape[-1]
     return resize(box_blur(stack, shrink), *views.shape[-2:])[:, None, None]
 

@@ -10,11 +10,12 @@ from egodepth.augment.ops.filters import grey, resize, soften
 from egodepth.augment.ops.particles import Layer, particles
 from egodepth.augment.ops.scene import clouds, distance, overcast, ramp, sky, slopes
 from egodepth.data.clips import Clips
+from egodepth.devices import beside
 from egodepth.geometry import sample
 
 
 def _airlight(views: Views, low: float, high: float, generator: Generator) -> Tensor:
-    coolness = per_clip(generator, 0, 1, views) * views.new_tensor([-0.04, 0, 0.04])[:, None, None]
+    coolness = per_clip(generator, 0, 1, views) * beside([-0.04, 0, 0.04], views)[:, None, None]
     return per_clip(generator, low, high, views) * (1 + coolness)
 
 
@@ -48,7 +49,7 @@ def snowfall(clips: Clips, magnitude: int, generator: Generator) -> Clips:
         Layer(count=1100 * amount, length=5, thickness=2, blur=1, opacity=0.9),
         Layer(count=110 * amount, length=10, thickness=6, blur=2.5, opacity=0.7),
     ]
-    return replace(clips, views=torch.lerp(views, views.new_tensor(0.97), particles(views, layers, 1.2, generator)))
+    return replace(clips, views=torch.lerp(views, views.new_full((), 0.97), particles(views, layers, 1.2, generator)))
 
 
 def _wet_road(clips: Clips, views: Views, amount: float, generator: Generator) -> Views:
@@ -74,4 +75,4 @@ def rain_streaks(clips: Clips, magnitude: int, generator: Generator) -> Clips:
         Layer(count=900 * amount, length=32, thickness=1, blur=0.7, opacity=0.35),
         Layer(count=90 * amount, length=70, thickness=2, blur=1.6, opacity=0.3),
     ]
-    return replace(clips, views=torch.lerp(views, views.new_tensor(0.88), particles(views, layers, 0.15, generator)))
+    return replace(clips, views=torch.lerp(views, views.new_full((), 0.88), particles(views, layers, 0.15, generator)))
