@@ -164,3 +164,10 @@ def test_a_stored_search_opens_whole(cli, tmp_path):
     assert [lap.model_dump(mode="json") for lap in history.laps] == text["laps"]
     assert history.schedule(history.winner).segments == load_schedule(stored / "schedule.json").segments
     assert cli("report", stored, "-o", tmp_path / "page.html").status == 0
+
+
+def test_resuming_never_clears_what_is_no_search(cli, short, tmp_path):
+    (tmp_path / "model.safetensors").write_text("mine")
+    outcome = cli("search", short, "-o", tmp_path, "--resume")
+    assert outcome.status == 2 and "no search to resume" in outcome.err
+    assert (tmp_path / "model.safetensors").read_text() == "mine"

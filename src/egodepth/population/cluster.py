@@ -121,7 +121,7 @@ def _joined(address: str) -> Iterator[None]:
 
 def _connect(address: str, **options: Any) -> None:
     import ray
-    from ray._raylet import AuthenticationTokenLoader
+    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
     AuthenticationTokenLoader.instance().reset_cache()  # It may hold an earlier cluster's token.
     ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)

@@ -10,6 +10,7 @@ from unittest.mock import patch
 
 from pyarrow.fs import LocalFileSystem
 from ray import tune
+from ray.air.execution import FixedResourceManager
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import PopulationBasedTraining
 
@@ -37,7 +38,13 @@ def evolve(brief: Brief, history: History, started: float) -> None:
     brief.folder.scratch.mkdir(parents=True)
     logging.getLogger("ray").setLevel(logging.CRITICAL)
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-    with patch.dict(os.environ, TUNE), warnings.catch_warnings(action="ignore"), bar("Searching", 1) as progress:
+    with (
+        patch.dict(os.environ, TUNE),
+        # Tune would order and cancel a placement group for each waiting member. Ray can lose a core for good in that.
+        patch("ray.tune.execution.tune_controller.PlacementGroupResourceManager", FixedResourceManager),
+        warnings.catch_warnings(action="ignore"),
+        bar("Searching", 1) as progress,
+    ):
         tune.Tuner(
             tune.with_resources(
                 tune.with_parameters(Member, brief=brief), {"cpu": brief.share.cpus, "gpu": brief.share.gpus}
@@ -131,7 +138,7 @@ class _Recorder(tune.Callback):
         notice(f"Member {trial} crashed, and starts its round again.")
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        cause = (trial.get_error() or "").strip().rpartition("\n")[2]
+        cause = str(trial.get_error()).strip().rpartition("\n")[2]
         raise UserError(f"Member {trial} keeps crashing: {cause}. Check that every node has the same egodepth.")
 
     def _prune(self, trials: list[Trial]) -> None:

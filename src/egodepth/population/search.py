@@ -68,8 +68,10 @@ def plan_search(
     if wishes.get("schedule", "none") != "none":
         raise UserError("A search learns its own schedule. Leave out --schedule; --ops says what it may use.")
     history = read_history(folder.folder) if resume and folder.history.exists() else None
-    if resume and not history and folder.log.exists():
-        raise UserError(f"{folder.folder} holds a training run, not a search. Choose another folder.")
+    if resume and not history and (others := set(folder.contents()) - {folder.recipe, folder.weights(START)}):
+        raise UserError(
+            f"{folder.folder} has no search to resume, but holds {min(others).name}. Choose another folder."
+        )
     settings = validated(SearchSettings, merge(history.settings.model_dump(), own) if history else own, "search")
     if history and settings != history.settings:
         changed = ", ".join(name for name, value in settings if value != getattr(history.settings, name))
@@ -147,7 +149,8 @@ def members_material(planned: Plan, footages: Sequence[Footage], val: Sequence[F
     recipe = planned.recipe
     if recipe.prepare.faithful and not val:
         raise UserError("--faithful skips the geometry that members are scored against. Give --val too.")
-    material = gather(recipe, footages, val, preparation_seconds(recipe), planned.history and planned.history.footage)
+    before = planned.history.footage if planned.history else None
+    material = gather(recipe, footages, val, preparation_seconds(recipe), before)
     if material.judge is None:
         raise UserError(
             f"The footage is too short to hold any out for scoring: it gives {material.prepared.hinted.sum()} clips "

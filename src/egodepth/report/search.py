@@ -63,7 +63,7 @@ def _probabilities(history: History, line: list[Lap], table: np.ndarray) -> Axes
     for row, (op, heights, tops) in enumerate(zip(history.space.ops, table, table.cumsum(0), strict=True)):
         style = {"color": colours(row % 20), "hatch": "//" * (row // 20), "edgecolor": "white", "linewidth": 0.3}
         axes.bar([lap.round for lap in line], heights, 0.92, tops - heights, label=op, **style)  # type: ignore[arg-type]
-    axes.set_ylim(0, 1)
+    axes.set(xlim=(0.4, line[-1].round + 0.6), ylim=(0, 1))
     axes.figure.legend(loc="outside right upper", reverse=True, frameon=False, fontsize=8, ncols=1 + len(table) // 23)
     return axes
 

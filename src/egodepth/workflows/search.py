@@ -11,6 +11,7 @@ import torch
 from egodepth.population.cluster import check_cluster, cluster
 from egodepth.population.folder import SearchFolder
 from egodepth.population.search import Outcome, plan_search, run_search
+from egodepth.progress import notice
 from egodepth.report.search import write_search_page
 from egodepth.training.team import refuse_torchrun
 from egodepth.workflows.request import AnyPath, Request, check_mode
@@ -50,7 +51,11 @@ def search(
     footages, held = request.footages(), request.other(val)
     with folder.claimed(), torch.random.fork_rng([]):
         planned = plan_search(request.wishes, footages, folder, resume, None if address else torch.get_num_threads())
-        outcome = run_search(planned, footages, held, folder, partial(cluster, address), device, started)
+        try:
+            outcome = run_search(planned, footages, held, folder, partial(cluster, address), device, started)
+        except KeyboardInterrupt:
+            notice("Stopped. --resume goes on from the last whole round.")
+            raise
         if planned.recipe.report:
             write_search_page(folder.folder, folder.report)
     return outcome
