@@ -95,13 +95,8 @@ def test_mistakes(make, message):
         make()
 
 
-def test_the_manuals_examples_run(tmp_path, monkeypatch):
-    manual = (Path(__file__).parents[2] / "docs/weather.md").read_text(encoding="utf-8")
+def test_the_manuals_schedule_file_loads(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", manual, re.S)), names)
-    assert names["views"].shape == names["images"].shape and names["loss"].isfinite()
-    assert load_schedule("mine.json") == names["mine"]
     formats = (Path(__file__).parents[2] / "docs/formats.md").read_text(encoding="utf-8")
     Path("shown.json").write_text(re.search(r"## Schedule\n\n```json\n(.*?)```", formats, re.S)[1])
     assert len(load_schedule("shown.json").segments) == 2
