@@ -45,6 +45,11 @@ def environment(notes, faults=None):
     return os.environ | hooks | {"OMP_NUM_THREADS": "2"}
 
 
+def hear_ctrl_c():
+    """A shell starts its background jobs deaf to it."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 class Watched:
     """A search, with every process that it starts, every address that they use, and the most weights on its disk."""
 
@@ -52,7 +57,13 @@ class Watched:
         self.folder, self.processes, self.addresses, self.most_weights = folder, set(), set(), 0
         command = [sys.executable, "-m", "egodepth", "search", street, "-o", folder, "--json", *arguments]
         self.command = psutil.Popen(
-            list(map(str, command)), env=env, text=True, stdout=-1, stderr=-1, start_new_session=True
+            list(map(str, command)),
+            env=env,
+            text=True,
+            stdout=-1,
+            stderr=-1,
+            start_new_session=True,
+            preexec_fn=hear_ctrl_c,
         )
 
     def watch(self, until=lambda: False):
@@ -133,7 +144,8 @@ def test_ctrl_c_kill_and_a_damaged_round_change_nothing(alone, street, tmp_path)
     folder, env = tmp_path / "search", environment(tmp_path)
     first = Watched(street, folder, [*FIVE_ROUNDS, "--resume"], env)
     os.killpg(first.watch(first.has(6)).command.pid, signal.SIGINT)
-    assert "Traceback" not in first.command.communicate()[1] and first.command.returncode == 130
+    said = first.command.communicate()[1]
+    assert first.command.returncode == 130 and "--resume" in said and "Traceback" not in said, said
     assert first.survivors() == []
 
     second = Watched(street, folder, [*FIVE_ROUNDS, "--resume"], env)

@@ -86,7 +86,7 @@ def use(cli, stored, run, tmp_path):
 @pytest.mark.parametrize("command", ["predict", "init", "teacher", "report", "export"])
 @pytest.mark.parametrize(
     "networks",
-    [{"encoder": "hf-hub:nobody/nothing"}, {"pose": "resnet", "pose_encoder": "local-dir:elsewhere"}],
+    [{"encoder": "hf-hub:nobody/nothing"}, {"depth": "unet", "pose": "resnet", "pose_encoder": "local-dir:x"}],
     ids=["hub", "folder"],
 )
 def test_an_encoder_from_elsewhere_is_refused(use, run, command, networks):

@@ -32,7 +32,7 @@ from egodepth.training.team import ALONE, Team
 def fresh_networks(recipe: Recipe, pretrained: bool = True) -> Networks:
     torch.manual_seed(seed_for(recipe.seed, Draw.WEIGHTS))
     if pretrained and recipe.init:
-        networks, trained = build_networks(recipe.networks, pretrained=False), read_model(recipe.init)[0].state_dict()
+        trained, networks = read_model(recipe.init)[0].state_dict(), build_networks(recipe.networks, pretrained=False)
         if faults := mismatches(networks.state_dict(), trained):
             raise UserError(f"{recipe.init} has other networks than this recipe: {faults}. Leave networks.* as it is.")
         networks.load_state_dict(trained)
