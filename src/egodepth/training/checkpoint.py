@@ -1,17 +1,20 @@
 """A run's whole state in one safetensors file: tensors, with the rest as JSON. Nothing is pickled."""
 
+import errno
 import json
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors.torch import save_file
 from torch import Tensor
 
 from egodepth.errors import UserError
-from egodepth.files import atomic, check_version
+from egodepth.files import check_version
 from egodepth.model.file import checksum
 from egodepth.progress import notice
 
@@ -45,11 +48,18 @@ def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
     }
     state = json.dumps(checkpoint.state)
     header = {"format_version": str(FORMAT), "state": state, "crc32": str(checksum(tensors, state))}
-    # Not `save_file`, which writes under a random name that would outlast a kill.
-    with atomic(path) as scratch, scratch.open("wb") as file:
-        file.write(save(tensors, header))
-        file.flush()
-        os.fsync(file.fileno())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # In a folder of ours, since `save_file` writes under a random name that would outlast a kill.
+    with TemporaryDirectory(prefix=f".partial-{os.getpid()}-", dir=path.parent) as folder:
+        try:
+            save_file(tensors, scratch := Path(folder, "checkpoint"), header)
+        except SafetensorError as error:
+            stated = re.search(r"os error (\d+)", str(error))
+            raise OSError(code := int(stated[1]) if stated else errno.EIO, os.strerror(code), str(path)) from error
+        scratch.chmod(path.parent.stat().st_mode & 0o666)  # `save_file` leaves it readable by its owner alone.
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())
+        scratch.replace(path)
 
 
 def prune_checkpoints(newest: Path, needed: set[Path]) -> None:

@@ -89,7 +89,7 @@ class Run:
             with lock:
                 for folder in (self.folder, self.checkpoints, self.folder / "previews"):
                     for leftover in folder.glob(".partial-[0-9]*-*"):
-                        leftover.unlink()
+                        (shutil.rmtree if leftover.is_dir() else Path.unlink)(leftover)
                 yield
         except OSError as error:
             if error.errno not in NO_ROOM:
