@@ -92,7 +92,7 @@ def _mirrored(camera: Calibration) -> Calibration:
 
 
 def has_scans(footages: Sequence[Footage]) -> bool:
-    return any(path.is_file() for each in footages for at in _positions(each) for path in _candidates(each, at, None))
+    return any(path.is_file() for each in footages for at in each.wanted for path in _candidates(each, at, None))
 
 
 def samples(footages: Sequence[Footage], improved_truth: Path | None = None, most: int | None = None) -> Samples:
@@ -113,12 +113,8 @@ def samples(footages: Sequence[Footage], improved_truth: Path | None = None, mos
     return Samples(_read(found, improved=improved_truth is not None), sum(len(files) for _, files in found))
 
 
-def _positions(footage: Footage) -> Sequence[int]:
-    return range(len(footage)) if footage.listed is None else footage.listed
-
-
 def _truth_files(footage: Footage, improved: Path | None) -> dict[int, Path]:
-    positions = _positions(footage)
+    positions = footage.wanted
     candidates = {position: _candidates(footage, position, improved) for position in positions}
     files = {position: file for position, paths in candidates.items() for file in paths if file.is_file()}
     if missing := [footage.number(position) for position in positions if position not in files]:

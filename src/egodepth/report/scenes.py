@@ -75,7 +75,7 @@ def own_scenes(exhibits: Exhibits, run_name: str) -> Scenes:
 
 def given_scenes(footages: Sequence[Footage], name: str) -> Scenes:
     """Frames spread over the input. If any have LiDAR, only those."""
-    frames = [(each, at) for each in footages for at in (range(len(each)) if each.listed is None else each.listed)]
+    frames = [(each, at) for each in footages for at in each.wanted]
     if not frames:
         raise UserError(f"{name} has no frames. Give --on a video, an image, a folder or a split list.")
     scanned = [(each, at) for each, at in frames if _has_scan(each, at)]
