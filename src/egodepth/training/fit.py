@@ -42,6 +42,8 @@ class Fit:
     material: Material
     ruler: Ruler
     run: Run
+    keeps_best: bool = True
+    """Whether an earlier checkpoint that scored better becomes the model."""
     standings: Standings = field(default_factory=Standings)
     losses: Tensor = field(default_factory=lambda: torch.zeros(2))
     """Since the last mark: the sum of the finite losses, and their count."""
@@ -100,7 +102,7 @@ class Fit:
         path = checkpoint_path(run.checkpoints, loop.clock.step)
         save_checkpoint(Checkpoint(loop.trainer.state_dict(), state), path)
         prune_checkpoints(path, {checkpoint_path(run.checkpoints, step) for step in self.standings.needed})
-        scores = self._go_back_to_the_best() if loop.clock.done else None
+        scores = self._go_back_to_the_best() if loop.clock.done and self.keeps_best else None
         model = loop.trainer.model()
         model.card = self.ruler.measure(model)
         model.save(run.model)

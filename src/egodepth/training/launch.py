@@ -94,6 +94,7 @@ def train_run(
     started: float,
     val: Sequence[Footage] = (),
     team: Team = ALONE,
+    keeps_best: bool = True,
 ) -> Outcome:
     """`started` is when the command began, by `time.monotonic`. An earlier run is cleared only if all input is good."""
     if recipe.batch % team.size:
@@ -131,7 +132,7 @@ def train_run(
     if recipe.compile is True or (recipe.compile == "auto" and repays):
         trainer.compile()
 
-    fit = Fit(Loop(trainer, clock), material, ruler, run)
+    fit = Fit(Loop(trainer, clock), material, ruler, run, keeps_best)
     if checkpoint:
         notice(f"Resuming {run.folder} at step {clock.step}.")
         fit.restore(checkpoint)

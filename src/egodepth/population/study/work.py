@@ -19,13 +19,12 @@ from egodepth.model import load
 from egodepth.population.study.exam import Exam
 from egodepth.population.study.folder import Receipt, StudyRun
 from egodepth.report.study_results import Pace, Test
-from egodepth.training.checkpoint import checkpoint_paths, load_checkpoint
+from egodepth.training.checkpoint import checkpoint_paths
 from egodepth.training.clock import WARM_STEPS, Clock
 from egodepth.training.health import TrainingFailed
 from egodepth.training.launch import train_run
 from egodepth.training.loop import Loop
 from egodepth.training.material import gather
-from egodepth.training.metres import make_ruler
 from egodepth.training.recipe import HealthSettings, Recipe
 from egodepth.training.trainer import Trainer, fresh_networks
 
@@ -100,17 +99,9 @@ def _train(brief: Brief, recipe: Recipe, run: StudyRun, device: torch.device) ->
     The model is always the last step's. An earlier and better one would have had fewer steps than the other rows',
     and would hide the harm that a row's loss does after the stable start.
     """
-    resume = bool(checkpoint_paths(run.checkpoints))
+    resume, now = bool(checkpoint_paths(run.checkpoints)), time.monotonic()
     try:
-        train_run(recipe, brief.footages, run, device, resume=resume, started=time.monotonic(), val=brief.val)
+        train_run(recipe, brief.footages, run, device, resume=resume, started=now, val=brief.val, keeps_best=False)
     except TrainingFailed as error:
         return str(error)
-    model, checkpoint = load(run.model, device), load_checkpoint(run.checkpoints)
-    assert checkpoint
-    last = checkpoint.tensors["networks"]
-    if not all(torch.equal(weights.cpu(), last[name]) for name, weights in model.networks.state_dict().items()):
-        model.networks.load_state_dict(last)
-        prepared = gather(recipe, brief.footages, brief.val).prepared
-        model.card = make_ruler(recipe.metres, brief.footages, prepared).measure(model)
-        model.save(run.model)
     return None
