@@ -109,10 +109,15 @@ def test_a_private_ray_stays_on_loopback_and_leaves_nothing(alone):
     assert "Round 5 of 5" in alone.err and "Traceback" not in alone.err
 
 
+def test_members_keep_their_processes_from_round_to_round(alone):
+    laps = (alone.notes / "processes").read_text().split()
+    assert len(laps) == 20 and len(set(laps)) <= 2
+
+
 def test_the_worse_half_copies_the_better_and_keeps_its_mutation(alone):
     history = read_history(alone.folder)
     assert sum(history.steps) == alone.outcome["steps"] == 22 and len(history.laps) == 20
-    assert not any(any(lap.policy) for lap in history.latest(1).values())
+    assert all(lap.policy == (3, 2) * 19 + (3, 7) * 19 for lap in history.latest(1).values())
     for round in range(2, 6):
         median = sorted(lap.score for lap in history.latest(round - 1).values())[1]
         pairs = [(lap, history.named(lap.parent)) for lap in history.latest(round).values()]
@@ -138,6 +143,28 @@ def test_every_member_has_the_weights_and_optimiser_of_its_recorded_ancestors(al
     schedule, line = load_schedule(alone.outcome["schedule"]), history.ancestry(history.winner)
     assert [lap.round for lap in line] == [1, 2, 3, 4, 5] and line[0].parent == START
     assert all(schedule.at(sum(history.span(lap.round)) / 2) == history.space.policy(lap.policy) for lap in line)
+
+
+def test_a_local_search_scores_the_mean_weights_and_goes_on_from_the_last(alone, street, tmp_path):
+    history, footages = read_history(alone.folder), open_inputs([street], Selection(fov=80))
+    planned, folder = plan_search({}, footages, SearchFolder(alone.folder), True, 2), SearchFolder(tmp_path)
+    save_start(fresh_networks(planned.recipe), folder)
+    runner = Runner(planned.recipe, members_material(planned, footages, []), folder, torch.device("cpu"))
+    seen, step, networks = [], runner.trainer.step, runner.trainer.networks
+
+    def noted(*arguments):
+        figures = step(*arguments)
+        seen.append({name: each.clone() for name, each in networks.state_dict().items() if each.is_floating_point()})
+        return figures
+
+    runner.trainer.step = noted
+    for method, round, averaged in (("local", 2, 3), ("local", 5, 1), ("thesis", 2, 1)):
+        history.space = history.space.model_copy(update={"method": method})
+        runner.run(history, round, history.space.start, START, "2-0-0")
+        scored, saved = networks.state_dict(), load_file(folder.weights("2-0-0"))
+        for name, last in seen[-1].items():
+            torch.testing.assert_close(scored[name], sum(each[name] for each in seen[-averaged:]) / averaged)
+            assert saved[f"networks:{name}"].equal(last)
 
 
 def test_ctrl_c_kill_and_a_damaged_round_change_nothing(alone, street, tmp_path):
@@ -192,10 +219,11 @@ def test_on_two_nodes_members_that_crash_or_diverge_are_replaced(street, tmp_pat
 def test_an_asynchronous_search_of_the_default_preset_keeps_to_its_minutes(cli, street, tmp_path):
     small = [*SMALL, "--preset", "default", "--size", "70x42", "--set", "networks.vit.taps=[1]", "--ops", "weather"]
     arguments = ["--population", 3, "--rounds", 3, "--minutes", 0.75, "--set", "search.synchronous=false", *small]
+    arguments += ["--method", "thesis"]
     search = Watched(street, tmp_path / "search", arguments, environment(tmp_path))
     outcome, history = search.result(), read_history(search.folder)
     assert outcome["failures"] == 0 and history.whole_rounds == 3 and outcome["seconds"] > 25
-    assert any(any(lap.policy) for lap in history.laps)
+    assert {any(lap.policy) for lap in history.laps} == {False, True}
     trained = cli(
         "train",
         street,

@@ -6,6 +6,7 @@ from random import Random
 
 import numpy as np
 import pytest
+import torch
 
 from egodepth.augment import OP_SETS, load_schedule
 from egodepth.augment.space import Space, named_ops
@@ -24,6 +25,29 @@ def test_exploring_follows_algorithm_2():
     clipped = np.array([5, 1, 1, 1, 0, 0, 0, 0, 0, 0]) / 8
     assert np.bincount(draws[:, 0]) / len(draws) == pytest.approx(0.2 / 11 + 0.8 * near, abs=0.006)
     assert np.bincount(draws[:, 1]) / len(draws) == pytest.approx(0.2 / 10 + 0.8 * clipped, abs=0.006)
+
+
+@pytest.mark.parametrize("shape", ["full", "magnitudes", "one-slot"])
+def test_a_local_search_moves_a_few_ops_and_stays_in_its_space(shape):
+    space, random, touched = Space(method="local", shape=shape), Random(0), set()
+    vector, width = space.start, 1 if shape == "magnitudes" else 2
+    for _ in range(300):
+        before, vector = vector, space.explore(vector, random)
+        ops = {space.slots[place // width] for place in np.flatnonzero(np.subtract(vector, before))}
+        assert 1 <= len(ops) <= 4 and all(0 <= n <= top for n, top in zip(vector, space.highest, strict=True))
+        touched |= ops
+    assert touched == set(OP_SETS["thesis"])
+
+
+def test_only_a_local_search_mirrors_and_zooms_beside_a_clips_count():
+    local, thesis, generator = Space(method="local", counts=(1,)), Space(counts=(1,)), torch.Generator().manual_seed(0)
+    policy = local.policy(local.start)
+    fired = Counter(step.op for _ in range(2000) for step in policy.draw(generator))
+    assert {op: count / 2000 for op, count in fired.items()} == pytest.approx(
+        {"FlipLR": 0.6, "ScaleCrop": 0.6}, abs=0.05
+    )
+    assert not any(thesis.policy(local.start).draw(generator) for _ in range(100))
+    assert not any(thesis.start)
 
 
 def test_the_spaces_have_the_sizes_of_table_4_6():
@@ -85,7 +109,7 @@ def test_the_page_is_made_from_the_history_alone(cli, history, tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format_version": 1', '"format_version": 2', "Upgrade"),
+        ('"format_version": 2', '"format_version": 3', "Upgrade"),
         ('"weights": "4-1-0"', '"weights": "../../x"', "damaged"),
         ('"parent": "start"', '"parent": "4-1-0"', "damaged"),
         ("}]}", "", "damaged"),
@@ -136,6 +160,7 @@ def short(tmp_path_factory):
         ([], "too short to hold any out"),
         (["--address", "closed"], "No Ray cluster answers"),
         (["--address", "ray://127.0.0.1:1"], "HOST:PORT"),
+        (["--method", "best"], "'local' or 'thesis'"),
         (["--schedule", "robust"], "learns its own schedule"),
         (["--set", "search.quantil=0.2"], "Did you mean 'search.quantile'"),
         (["--set", "search.counts=[0.5]"], "add up to 1"),
@@ -158,10 +183,12 @@ def test_without_ray_the_command_says_how_to_install_it(cli, short, tmp_path, mo
     assert outcome.status == 2 and "`search` extra" in outcome.err and "pip install" in outcome.err
 
 
-def test_a_stored_search_opens_whole(cli, tmp_path):
-    stored = Path(__file__).parents[1] / "stored" / "search-1"
+@pytest.mark.parametrize(("version", "method"), [(1, "thesis"), (2, "local")])
+def test_a_stored_search_opens_whole(cli, tmp_path, version, method):
+    stored = Path(__file__).parents[1] / "stored" / f"search-{version}"
     history, text = read_history(stored), json.loads((stored / "history.json").read_text())
     assert [lap.model_dump(mode="json") for lap in history.laps] == text["laps"]
+    assert history.settings.method == history.space.method == method
     assert history.schedule(history.winner).segments == load_schedule(stored / "schedule.json").segments
     assert cli("report", stored, "-o", tmp_path / "page.html").status == 0
 

@@ -128,7 +128,7 @@ def test_the_built_in_studies_run(ray_is_up, cli, drive, kitti, tmp_path):
     own = {
         "schedules": [*search, "--row", "learned schedule", "--row", "last policy"],
         "thesis": [*earlier],
-        "search-spaces": [*earlier, *search, "--row", "full", "--row", "top ten ops"],
+        "search-spaces": [*search, "--row", "full", "--row", "top ten ops"],
         "op-sets": ["--row", "10AugW"],
         "losses": pose,
         "augmentations": [*pose, "--reuse", tmp_path / "losses", "--row", "none", "--row", "all"],

@@ -1,5 +1,6 @@
 """The policies that a search moves between, as vectors of small integers."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from random import Random
@@ -8,14 +9,18 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from egodepth.augment.loading import load_schedule
-from egodepth.augment.ops import MAGNITUDES, OP_SETS, OPS, op_name
+from egodepth.augment.ops import MAGNITUDES, MOVING, OP_SETS, OPS, op_name
 from egodepth.augment.policy import THESIS_COUNTS, Counts, Policy, Slot
 from egodepth.augment.schedule import Schedule
 from egodepth.errors import UserError, unknown
 from egodepth.settings import Settings
 
 Shape = Literal["full", "magnitudes", "one-slot"]
+Method = Literal["local", "thesis"]
 RESAMPLE, LARGEST_STEP, TOP = 0.2, 3, 10
+FIRST_TENTHS, FIRST_MAGNITUDES = 3, {1: (6,), 2: (2, 7)}
+"""Of a local search, by the slots that an op has. Magnitude 5 would leave the enhancers with no effect."""
+MOVED_SHARE, TENTHS_MOVED, MAGNITUDE_MOVED = 1 / 6, (-4, -3, -2, 2, 3, 4), 2
 
 
 class Space(Settings):
@@ -24,6 +29,7 @@ class Space(Settings):
     ops: tuple[Annotated[str, AfterValidator(op_name)], ...] = Field(OP_SETS["thesis"], min_length=1)
     shape: Shape = "full"
     counts: Counts = THESIS_COUNTS
+    method: Method = "thesis"
 
     @property
     def slots(self) -> tuple[str, ...]:
@@ -31,17 +37,44 @@ class Space(Settings):
 
     @property
     def highest(self) -> list[int]:
-        """Of each number in a vector. The lowest is 0, where a search starts."""
+        """Of each number in a vector. The lowest is 0."""
         return ([MAGNITUDES[-1]] if self.shape == "magnitudes" else [10, MAGNITUDES[-1]]) * len(self.slots)
 
+    @property
+    def start(self) -> list[int]:
+        """The thesis starts with nothing, and a local search with some of every op."""
+        if self.method == "thesis":
+            return [0] * len(self.highest)
+        tenths = [] if self.shape == "magnitudes" else [FIRST_TENTHS]
+        magnitudes = FIRST_MAGNITUDES[len(self.slots) // len(self.ops)]
+        return [number for magnitude in magnitudes for _ in self.ops for number in (*tenths, magnitude)]
+
     def policy(self, vector: Sequence[int]) -> Policy:
-        if self.shape != "magnitudes":
-            return Policy.from_vector(vector, self.ops, self.counts)
-        pairs = zip(self.slots, vector, strict=True)
-        slots = tuple(Slot(op=op, probability=1 / len(self.ops), magnitude=magnitude) for op, magnitude in pairs)
-        return Policy(shuffled=slots, counts=self.counts)
+        """In a local search, mirrors and zooms do not compete with the rest for a clip's few ops."""
+        if self.shape == "magnitudes":
+            pairs = zip(self.slots, vector, strict=True)
+            slots = tuple(Slot(op=op, probability=1 / len(self.ops), magnitude=magnitude) for op, magnitude in pairs)
+        else:
+            slots = Policy.from_vector(vector, self.ops).shuffled
+        free = tuple(slot for slot in slots if self.method == "local" and slot.op in MOVING)
+        return Policy(in_order=free, shuffled=tuple(slot for slot in slots if slot not in free), counts=self.counts)
 
     def explore(self, vector: Sequence[int], random: Random) -> list[int]:
+        return (self._move_all if self.method == "thesis" else self._move_a_few)(vector, random)
+
+    def _move_a_few(self, vector: Sequence[int], random: Random) -> list[int]:
+        """A round's score can judge a few changes at most. The rest would ride along until the policy was random."""
+        width, moved = len(vector) // len(self.slots), list(vector)
+        while moved == list(vector):
+            for op in random.sample(self.ops, math.ceil(MOVED_SHARE * len(self.ops))):
+                tenths = [random.choice(TENTHS_MOVED)] * (width - 1)
+                for place in (place for place, name in enumerate(self.slots) if name == op):
+                    steps = [*tenths, random.randint(-MAGNITUDE_MOVED, MAGNITUDE_MOVED)]
+                    for index, step in enumerate(steps, width * place):
+                        moved[index] = min(max(moved[index] + step, 0), self.highest[index])
+        return moved
+
+    def _move_all(self, vector: Sequence[int], random: Random) -> list[int]:
         """The thesis's Algorithm 2."""
 
         def moved(value: int, highest: int) -> int:

@@ -13,6 +13,7 @@ from ray import tune
 from ray.air.execution import FixedResourceManager
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import PopulationBasedTraining
+from ray.tune.search import BasicVariantGenerator
 
 from egodepth.errors import UserError
 from egodepth.population.member import ATTEMPTS, Brief, Member
@@ -32,8 +33,8 @@ TUNE = {
 def evolve(brief: Brief, history: History, started: float) -> None:
     """Adds laps to the history until its rounds are over. It has been running since the `time.monotonic()` given."""
     latest, members = history.latest(), range(history.settings.population)
-    empty = {"policy": [0] * len(history.space.highest), "recall": None}
-    seats = [{"policy": list(latest[m].policy), "recall": latest[m].name} if m in latest else empty for m in members]
+    fresh = {"policy": history.space.start, "recall": None}
+    seats = [{"policy": list(latest[m].policy), "recall": latest[m].name} if m in latest else fresh for m in members]
     numbers = iter(members)
     brief.folder.scratch.mkdir(parents=True)
     logging.getLogger("ray").setLevel(logging.CRITICAL)
@@ -52,6 +53,7 @@ def evolve(brief: Brief, history: History, started: float) -> None:
             param_space={"seat": tune.grid_search(seats)},
             tune_config=tune.TuneConfig(
                 scheduler=_Seeded(history, brief.recipe.seed),
+                search_alg=_Seats(),
                 reuse_actors=True,
                 trial_name_creator=lambda _: str(next(numbers)),
                 trial_dirname_creator=lambda trial: trial.trial_id,
@@ -66,6 +68,13 @@ def evolve(brief: Brief, history: History, started: float) -> None:
                 verbose=0,
             ),
         ).fit()
+
+
+class _Seats(BasicVariantGenerator):
+    """Once it is finished, Tune keeps no idle process for a later member."""
+
+    def is_finished(self) -> bool:
+        return super().is_finished() and not self._live_trials
 
 
 class _Seeded(PopulationBasedTraining):
@@ -87,6 +96,11 @@ class _Seeded(PopulationBasedTraining):
     def explore(self, config: dict[str, Any]) -> dict[str, Any]:
         policy = self.space.explore(config["seat"]["policy"], random.Random(random.random()))
         return {"seat": {"policy": policy, "recall": None}}
+
+    def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
+        """Between rounds no member runs or waits. Tune would end their processes, and start each again in seconds."""
+        super().on_trial_add(tune_controller, trial)
+        tune_controller._actor_cache.increase_max(trial.placement_group_factory)
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
         state = random.getstate()

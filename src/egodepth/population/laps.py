@@ -1,7 +1,6 @@
 """One round of one member: the ordinary trainer under a policy, then the judge."""
 
 import time
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -17,6 +16,9 @@ from egodepth.training.loop import Loop
 from egodepth.training.material import Material
 from egodepth.training.recipe import Recipe
 from egodepth.training.trainer import Trainer, fresh_networks
+
+AVERAGED = 0.6
+"""The last part of a round, over which a local search averages the weights that it scores."""
 
 
 @dataclass
@@ -55,10 +57,17 @@ class Runner:
         first = sum(history.steps[: round - 1])
         clock = Leg(step=first, first=first, last=first + history.steps[round - 1], span=history.span(round))
         loop = Loop(trainer, clock, Health(checkpoint.state["health"]))
-        began = time.monotonic()
-        deque(loop.steps(), maxlen=0)
+        # At a high rate, the last few batches move a score more than the policy does. The last round's is the model's.
+        averaging = history.space.method == "local" and round < history.rounds
+        plain = int((1 - AVERAGED) * history.steps[round - 1]) if averaging else history.steps[round - 1] - 1
+        weights = [each.detach() for each in (*trainer.optimiser.parameters.values(), *trainer.optimiser.statistics)]
+        means, began = [torch.zeros_like(each) for each in weights], time.monotonic()
+        for count, _ in enumerate(loop.steps(), 1 - plain):
+            if count > 0:
+                torch._foreach_lerp_(means, weights, 1 / count)
         trained = time.monotonic()
-        scores = self.judge(trainer.model())
-        scored = time.monotonic()
         save_checkpoint(Checkpoint(trainer.state_dict(), {"health": loop.health.sick_for}), self.folder.weights(after))
-        return {"scores": scores, "training_seconds": trained - began, "scoring_seconds": scored - trained}
+        saved = time.monotonic()
+        torch._foreach_copy_(weights, means)
+        scores = self.judge(trainer.model())
+        return {"scores": scores, "training_seconds": trained - began, "scoring_seconds": time.monotonic() - saved}

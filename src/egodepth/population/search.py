@@ -84,10 +84,10 @@ def plan_search(
     check_metres(recipe.metres, footages, recipe.prepare.faithful)
     if recipe.teacher:
         read_card(recipe.teacher)
-    space = (
-        history.space if history else Space(ops=named_ops(settings.ops), shape=settings.space, counts=settings.counts)
-    )
-    return Plan(recipe, settings, space, history)
+    if history:
+        return Plan(recipe, settings, history.space, history)
+    space = Space(ops=named_ops(settings.ops), shape=settings.space, counts=settings.counts, method=settings.method)
+    return Plan(recipe, settings, space, None)
 
 
 def run_search(

@@ -46,7 +46,9 @@ def op_tables(history: History, line: list[Lap]) -> tuple[np.ndarray, np.ndarray
     """A row for each op and a column for each lap: its share of the probabilities, and its slots' mean magnitude."""
     ops, policies = history.space.ops, [history.space.policy(lap.policy) for lap in line]
     probability = [[shares(policy)[op] for policy in policies] for op in ops]
-    magnitude = [[np.mean([s.magnitude for s in p.shuffled if s.op == op]) for p in policies] for op in ops]
+    magnitude = [
+        [np.mean([s.magnitude for s in p.in_order + p.shuffled if s.op == op]) for p in policies] for op in ops
+    ]
     return np.array(probability), np.array(magnitude)
 
 

@@ -10,14 +10,14 @@ from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, Positiv
 
 from egodepth.augment import Schedule, Segment
 from egodepth.augment.policy import THESIS_COUNTS, Counts
-from egodepth.augment.space import Shape, Space
+from egodepth.augment.space import Method, Shape, Space
 from egodepth.errors import UserError
 from egodepth.files import atomic, check_version, read_text
 from egodepth.settings import Settings
 from egodepth.training.judge import Reference
 
 FILE_NAME = "history.json"
-FORMAT = 1
+FORMAT = 2
 START = "start"
 ROUND_SHARE = 4
 """A round's length over the first's, which is short because every member has the same policy in it."""
@@ -34,6 +34,7 @@ class SearchSettings(Settings):
     synchronous: bool = True
     clips: PositiveInt = 5000
     """The most that members train on."""
+    method: Method = "local"
     ops: str = "thesis"
     space: Shape = "full"
     counts: Counts = THESIS_COUNTS
@@ -133,7 +134,9 @@ def read_history(folder: Path) -> History:
     path = folder / FILE_NAME
     try:
         tree = dict(json.loads(read_text(path)))
-        check_version(path, tree.pop("format_version", None), FORMAT)
+        check_version(path, version := tree.pop("format_version", None), FORMAT)
+        if float(version) == 1:
+            tree["settings"] = {**tree.get("settings", {}), "method": "thesis"}
         return History.model_validate(tree)
     except (ValidationError, ValueError, TypeError, RecursionError) as error:
         raise UserError(f"{path} is damaged. Copy it again, or start again with --overwrite.") from error

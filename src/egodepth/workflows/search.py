@@ -23,6 +23,7 @@ def search(
     *,
     population: int | None = None,
     rounds: int | None = None,
+    method: str | None = None,
     ops: str | None = None,
     space: str | None = None,
     address: str | None = None,
@@ -42,7 +43,8 @@ def search(
     """
     refuse_torchrun("search")
     started = time.monotonic() if started is None else started
-    own = {"search.population": population, "search.rounds": rounds, "search.ops": ops, "search.space": space}
+    chosen = {"population": population, "rounds": rounds, "method": method, "ops": ops, "space": space}
+    own = {f"search.{name}": value for name, value in chosen.items()}
     request, folder = Request.of(inputs, config, settings, options | own), SearchFolder(Path(output))
     check_mode(resume, overwrite)
     if not (resume or overwrite):

@@ -37,6 +37,7 @@ def plant_faults():
     def faulty(runner, history, round, vector, before, after):
         place = after.rpartition("-")[0]
         note("nodes", ray.get_runtime_context().get_node_id())
+        note("processes", os.getpid())
         note(place, "tried")
         fault = FAULTS.get(place, 0)
         if fault == "diverge":
@@ -50,5 +51,5 @@ def plant_faults():
 
 
 sys.addaudithook(refuse_outward)
-if FAULTS and any("default_worker" in word for word in sys.orig_argv[:2]):
+if any("default_worker" in word for word in sys.orig_argv[:2]):
     plant_faults()

@@ -4,7 +4,7 @@ from egodepth.augment.ops import color, lens, moving, night, thesis_weather, tra
 from egodepth.augment.ops.base import MAGNITUDES, Op
 from egodepth.errors import unknown
 
-__all__ = ["MAGNITUDES", "OPS", "OP_SETS", "Op", "op_name"]
+__all__ = ["MAGNITUDES", "MOVING", "OPS", "OP_SETS", "Op", "op_name"]
 
 # The order of the first three sets is the order of the thesis's policy vectors.
 _FAMILIES: dict[str, dict[str, Op]] = {
@@ -56,6 +56,8 @@ _FAMILIES: dict[str, dict[str, Op]] = {
 }
 
 OPS: dict[str, Op] = {name: op for family in _FAMILIES.values() for name, op in family.items()}
+MOVING = frozenset(name for name, op in OPS.items() if op.__module__ == moving.__name__)
+"""The ops that show another view of the scene, where the others damage the picture."""
 
 OP_SETS: dict[str, tuple[str, ...]] = {name: tuple(family) for name, family in _FAMILIES.items()}
 OP_SETS |= {

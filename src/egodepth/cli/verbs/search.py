@@ -20,6 +20,7 @@ def search(
     output: o.OutputFolder,
     population: Annotated[int | None, Option(metavar="N", help="Members. Default: 8.")] = None,
     rounds: Annotated[int | None, Option(metavar="N", help="Default: up to 16, by the budget.")] = None,
+    method: Annotated[str | None, Option(metavar="NAME", help="local (the default) or thesis.")] = None,
     ops: Annotated[str | None, Option(metavar="SET", help=OPS)] = None,
     space: Annotated[str | None, Option(metavar="NAME", help="full (the default), magnitudes or one-slot.")] = None,
     address: Address = None,
@@ -32,9 +33,8 @@ def search(
     """
     from egodepth.workflows.search import search
 
-    outcome = search(
-        inputs, output, population=population, rounds=rounds, ops=ops, space=space, address=address, **options
-    )
+    own: dict[str, Any] = {"population": population, "rounds": rounds, "method": method, "ops": ops, "space": space}
+    outcome = search(inputs, output, address=address, **own, **options)
     text = (
         f"Wrote {outcome.schedule}, from member {outcome.winner} of {outcome.population} after {outcome.rounds} rounds "
         f"and {outcome.steps} steps. Give it to train as --schedule.\n"

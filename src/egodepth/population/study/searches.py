@@ -59,7 +59,7 @@ class Searches:
         for path in (other.folder for other in reused if not other.results.is_file()):
             if read_history(path).space not in spaces and not any(map(study.parent, names)):
                 raise UserError(
-                    f"No search of this study has the ops and the space of {path}. Leave out --reuse {path}."
+                    f"No search of this study has the ops, space and method of {path}. Leave out --reuse {path}."
                 )
         return searches
 
