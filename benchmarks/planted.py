@@ -17,14 +17,16 @@ OPS = "Invert,Brightness,Color,Sharpness,Blur,Cutout"
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=range(5))
+    parser.add_argument("--method", default="local")
+    arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         street, negative = Path(scratch, "street"), Path(scratch, "negative")
         Street((320, 96), frames=80, step=1.0).write_frames(street)
         Street((320, 96), frames=20, step=1.0, seed=1).write_frames(negative)
         for frame in negative.iterdir():
             ImageOps.invert(Image.open(frame)).save(frame)
-        for seed in parser.parse_args().seeds:
-            settings = {"validation.weather": [], "report": False}
+        for seed in arguments.seeds:
+            settings = {"search.method": arguments.method, "validation.weather": [], "report": False}
             options = {"ops": OPS, "steps": 200, "rounds": 16, "size": "128x32", "fov": 80, "seed": seed}
             outcome = egodepth.search(street, Path(scratch, str(seed)), val=negative, settings=settings, **options)
             ranked = sorted(mean_shares(load_schedule(outcome.schedule)).items(), key=lambda item: -item[1])
