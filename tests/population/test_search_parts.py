@@ -14,6 +14,7 @@ from egodepth.data.street import Street
 from egodepth.errors import UserError
 from egodepth.population.nodes import share_out
 from egodepth.population.pace import next_steps
+from egodepth.population.study.definition import read_study
 from egodepth.report.search import op_tables
 from egodepth.training.history import START, History, Lap, SearchSettings, read_history
 
@@ -198,3 +199,10 @@ def test_resuming_never_clears_what_is_no_search(cli, short, tmp_path):
     outcome = cli("search", short, "-o", tmp_path, "--resume")
     assert outcome.status == 2 and "no search to resume" in outcome.err
     assert (tmp_path / "model.safetensors").read_text() == "mine"
+
+
+def test_the_benchmarks_fixed_row_is_where_a_local_search_starts():
+    rows = read_study(str(Path(__file__).parents[2] / "benchmarks" / "search_methods.toml"))[1].rows
+    (written,), space = [row.policy for row in rows if row.policy], Space(method="local")
+    start = space.policy(space.start)
+    assert (set(written.in_order), set(written.shuffled)) == (set(start.in_order), set(start.shuffled))
