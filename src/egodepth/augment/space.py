@@ -30,6 +30,7 @@ class Space(Settings):
     shape: Shape = "full"
     counts: Counts = THESIS_COUNTS
     method: Method = "thesis"
+    """A history of format 1 names none, and relies on this default. A new search takes its settings' method."""
 
     @property
     def slots(self) -> tuple[str, ...]:

@@ -71,7 +71,7 @@ def evolve(brief: Brief, history: History, started: float) -> None:
 
 
 class _Seats(BasicVariantGenerator):
-    """Once it is finished, Tune keeps no idle process for a later member."""
+    """Stays unfinished while any member lives, since Tune keeps idle processes only until then."""
 
     def is_finished(self) -> bool:
         return super().is_finished() and not self._live_trials
