@@ -1,7 +1,8 @@
-"""Whole studies, tiny. All but the one that is killed share a Ray."""
+"""Whole studies, tiny. All but those that are stopped share a Ray."""
 
 import csv
 import json
+import signal
 import subprocess
 import sys
 import time
@@ -55,18 +56,33 @@ def ray_is_up():
         yield
 
 
-def kill_in_the_second_run(arguments, folder, log):
+def stop_at(checkpoint, stop, arguments, folder, log):
+    """Returns the command's status, and the processes that it had started."""
     command = [sys.executable, "-m", "egodepth", *map(str, arguments)]
     with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as process:
-        while list(folder.glob("runs/b-colour*/*/checkpoints/step*")) == []:
+        while list(folder.glob(checkpoint)) == []:
             assert process.poll() is None, log.read_text()
             time.sleep(0.05)
         family = psutil.Process(process.pid).children(recursive=True)
-        process.kill()
-    for each in family:
+        process.send_signal(stop)
+    return process.returncode, family
+
+
+def kill_in_the_second_run(arguments, folder, log):
+    for each in stop_at("runs/b-colour*/*/checkpoints/step*", signal.SIGKILL, arguments, folder, log)[1]:
         with suppress(psutil.NoSuchProcess):
             if "Agent" in " ".join(each.cmdline()[:1]):  # Ray's two idle agents would linger for a minute.
                 each.kill()
+
+
+def test_sigterm_stops_a_study_cleanly(drive, kitti, tmp_path):
+    (file := tmp_path / "own.toml").write_text(OWN)
+    folder, log = tmp_path / "out", tmp_path / "log"
+    command = ["study", file, drive, "--fov", 80, "--test", kitti / "test.txt", "--steps", 10_000, "-o", folder]
+    status, family = stop_at("runs/*/*/checkpoints/step*", signal.SIGTERM, command, folder, log)
+    said = log.read_text()
+    assert status == 143 and "Stopped. --resume" in said and "SIGTERM" not in said and "Traceback" not in said, said
+    assert family and psutil.wait_procs(family, 5)[1] == []
 
 
 def test_a_killed_study_resumes_grows_and_is_reused(ray_is_up, cli, drive, kitti, tmp_path, monkeypatch):

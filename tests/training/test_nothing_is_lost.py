@@ -60,13 +60,14 @@ def test_a_run_killed_at_every_stage_ends_bit_for_bit(forked, quick, tiny_vit, t
     assert files_in(killed) - files_in(alone) == {"report.html"}
 
 
-def test_ctrl_c_leaves_a_model_and_resumes_bit_for_bit(forked, quick, tmp_path, same_weights, log_of):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_stopping_leaves_a_model_and_resumes_bit_for_bit(forked, quick, tmp_path, same_weights, log_of, stop):
     alone, stopped, more = tmp_path / "alone", tmp_path / "stopped", ["--steps", 12]
     assert forked(quick(alone, *more)).ended().status == 0
     command = forked(quick(stopped, *more))
     command.wait_for(stopped / "checkpoints")
-    os.kill(command.process.pid, signal.SIGINT)
-    assert command.ended().status == 130 and "--resume goes on" in command.ended().err
+    os.kill(command.process.pid, stop)
+    assert command.ended().status == 128 + stop and "--resume goes on" in command.ended().err
     assert np.isfinite(egodepth.load(stopped).depth(np.zeros((32, 96, 3), np.uint8))).all()
     assert not same_weights(alone, stopped)
     assert forked(quick(stopped, *more, "--resume")).ended().status == 0

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from egodepth.cli import verbs
+from egodepth.cli.stopping import sigterm_as_ctrl_c
 from egodepth.errors import UserError
 
 app = typer.Typer(
@@ -41,7 +42,8 @@ for _verb in pkgutil.iter_modules(verbs.__path__):
 
 def main(arguments: list[str] | None = None) -> None:
     try:
-        app(arguments, prog_name="egodepth")
+        with sigterm_as_ctrl_c():
+            app(arguments, prog_name="egodepth")
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

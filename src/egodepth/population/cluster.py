@@ -6,6 +6,7 @@ Importing this module does not import Ray, which reads its environment only once
 import logging
 import os
 import secrets
+import signal
 import site
 import socket
 import sys
@@ -28,7 +29,12 @@ from egodepth.files import cache_root
 ANSWER_SECONDS = 5
 OBJECT_STORE_BYTES = 200 * 2**20
 """Little goes through it: frames stay in the cache, and weights in files."""
-QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DISABLE_IMPORT_WARNING": "1", "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}
+QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_DISABLE_IMPORT_WARNING": "1",
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+    "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",
+}
 
 
 def check_cluster(address: str | None, device: str | None = None) -> None:
@@ -124,7 +130,13 @@ def _connect(address: str, **options: Any) -> None:
     from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
     AuthenticationTokenLoader.instance().reset_cache()  # It may hold an earlier cluster's token.
-    ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
+    on_sigterm = signal.getsignal(signal.SIGTERM)
+    try:
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
+    finally:
+        # Ray would keep the program's SIGTERM for good.
+        if signal.getsignal(signal.SIGTERM) != on_sigterm:
+            signal.signal(signal.SIGTERM, on_sigterm or signal.SIG_DFL)
 
 
 def _disconnect() -> None:

@@ -18,6 +18,7 @@ from egodepth.population.study.definition import read_study
 from egodepth.population.study.exam import Course
 from egodepth.population.study.folder import StudyFolder
 from egodepth.population.study.plan import Choices, Inputs, plan_study
+from egodepth.progress import notice
 from egodepth.report.study import write_study_page
 from egodepth.report.study_results import Results
 from egodepth.training.team import refuse_torchrun
@@ -72,7 +73,11 @@ def study(
     with folder.claimed(), torch.random.fork_rng([]):
         before = Results.read(folder.results) if resume and folder.results.exists() else None
         plan = plan_study(definition, request.wishes, choices, given, folder, before)
-        results = Conductor(title, plan, given, folder, before, device, started).conduct(partial(cluster, address))
+        try:
+            results = Conductor(title, plan, given, folder, before, device, started).conduct(partial(cluster, address))
+        except KeyboardInterrupt:
+            notice("Stopped. --resume skips the finished runs, and goes on with the others.")
+            raise
         if plan.jobs[0].recipe.report:
             write_study_page(folder.folder, folder.report)
     return results
