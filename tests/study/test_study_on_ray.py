@@ -112,7 +112,7 @@ def test_a_killed_study_resumes_grows_and_is_reused(ray_is_up, cli, drive, kitti
 
     file.write_text(OWN + SINKING)
     grown = cli(*common, "--steps", 20, "--seeds", 1, "-o", tmp_path / "grown", "--reuse", alone)
-    assert grown.err.count("is taken from") == 2 and "1 runs of 20 steps" in grown.err
+    assert grown.err.count("is taken from") == 2 and "1 run of 20 steps" in grown.err
     assert "collapsed in 1 of 1" in grown.out and "not finite" in grown.out
     more = cli(*common, "-o", tmp_path / "grown", "--resume", "--seeds", 2, "--row", "plain", "--json").json
     assert [(t["row"], t["seed"]) for t in more["trials"]][2:] == [("sinks", 0), ("plain", 1)]

@@ -38,7 +38,8 @@ def steps_for(seconds: float, paces: Sequence[Pace], slots: int) -> int:
 def estimate(jobs: Sequence[Job], steps: int, paces: Mapping[str, Pace], slots: int, searches: Searches) -> str:
     left = [0 if job.run.finished() else steps for job in jobs]
     minutes = seconds_for(left, [paces[essence(job.recipe)] for job in jobs], slots) / 60
-    text = f"{len(jobs)} runs of {steps} steps, {slots} at a time, will take about {_duration(minutes)}."
+    runs = f"{len(jobs)} runs of {steps} steps, {slots} at a time," if len(jobs) != 1 else f"1 run of {steps} steps"
+    text = f"{runs} will take about {_duration(minutes)}."
     if names := searches.pending(job.row.search for job in jobs):
         budgets = [searches.plan(name, draft=True).recipe.minutes for name in names]
         known = [each for each in budgets if each]
