@@ -103,8 +103,8 @@ def test_a_private_ray_stays_on_loopback_and_leaves_nothing(alone):
     assert len(alone.processes) > 5 and alone.left == []
     assert alone.addresses == {"127.0.0.1"}
     assert not (alone.notes / "outward").exists()
-    # The start, three rounds, and two members that have written their weights but not yet reported. All would be 21.
-    assert 8 <= alone.most_weights <= 1 + 3 * 4 + 2
+    # The start, three rounds, and members of a fourth that have written their weights but not reported. All are 21.
+    assert 8 <= alone.most_weights <= 1 + 4 * 4
     kept = {path.name for path in alone.folder.rglob("*") if path.is_file()}
     assert kept == {".lock", "history.json", "model.safetensors", "recipe.json", "report.html", "schedule.json"}
     assert "Round 5 of 5" in alone.err and "Traceback" not in alone.err
