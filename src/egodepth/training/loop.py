@@ -38,6 +38,8 @@ class Loop:
                 began = time.monotonic()
                 recent.append(figures := trainer.step(clock.step, clock.fraction))
                 stepped()
+                if (clock.step + 1) % LOG_STEPS == 0:
+                    figures["loss"].item()  # A GPU's queue of work belongs to the time of these steps.
                 now = time.monotonic()
                 clock.tick(*trainer.team.most(now - ticked))  # One clock for all, since the rate follows it.
                 ticked, self.speed = now, trainer.recipe.batch * meter.add(now - began, trainer.stage.starting)
