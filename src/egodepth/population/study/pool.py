@@ -10,6 +10,8 @@ from egodepth.errors import UserError
 from egodepth.population.study.work import Brief
 
 Key = TypeVar("Key")
+TASKS_A_WORKER = 4
+"""Then a new process takes over, since a worker's memory grows with each run."""
 
 
 def side_by_side(
@@ -17,7 +19,7 @@ def side_by_side(
 ) -> Iterator[tuple[Key, Any]]:
     """Each task's result as it ends. One that fails does not cost the others their hours: it is raised at the end."""
     share, shared = brief.share, ray.put(brief)
-    remote = ray.remote(task).options(num_cpus=share.cpus, num_gpus=share.gpus, max_retries=1)
+    remote = ray.remote(num_cpus=share.cpus, num_gpus=share.gpus, max_retries=1, max_calls=TASKS_A_WORKER)(task)
     waiting, running, failures = list(arguments), dict[Any, Key](), []
     try:
         while waiting or running:
