@@ -131,7 +131,7 @@ def test_a_stereo_resnet50_has_no_pose_network(tmp_path):
 
 
 def test_keys_that_are_missing_extra_or_misshapen_are_named(cli, folder, tmp_path):
-    weights = torch.load(folder / "depth.pth")
+    weights = torch.load(folder / "depth.pth", weights_only=False)
     weights["decoder.14.conv.bias"] = weights.pop("decoder.13.conv.bias")
     torch.save(weights | {"decoder.10.conv.bias": torch.zeros(2)}, folder / "depth.pth")
     outcome = cli("import", folder, "-o", tmp_path / "run")

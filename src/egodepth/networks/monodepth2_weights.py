@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from egodepth.errors import UserError
 from egodepth.files import read_settings
 from egodepth.networks.build import Networks, build_networks
+from egodepth.networks.old_pth import read_old_pth
 from egodepth.networks.pretrained import mismatches
 from egodepth.networks.settings import SIDES, NetworkSettings
 from egodepth.networks.unet import FARTHEST, NEAREST
@@ -64,7 +65,9 @@ def _read(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise UserError(f"{path} is missing. {CURE}")
     try:
-        contents = torch.load(path, map_location="cpu", weights_only=True)
+        with path.open("rb") as file:
+            zipped = file.peek().startswith(b"PK")
+            contents = torch.load(file, map_location="cpu", weights_only=True) if zipped else read_old_pth(file)
     except Exception as error:  # Unpickling raises whatever the damage happens to lead to.
         raise UserError(
             f"Can't read {path}: it is damaged, or holds more than weights ({type(error).__name__}). Copy it again."
