@@ -18,7 +18,7 @@ jobs:
     timeout-minutes: 90
     # Debian, because Ubuntu's chromium package is a snap. Ray and Chromium need more shared memory than the default.
     container:
-      image: python:3.11-bookworm
+      image: python:3.14-bookworm
       options: --init --shm-size=4g
     steps:
       - uses: actions/checkout@v4

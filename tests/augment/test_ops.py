@@ -65,7 +65,7 @@ def test_pure_and_seeded(name, clips):
     inputs = [clips.frames, clips.views, clips.hint, clips.camera.centre, clips.source_from_target.translation]
     before, state = [each.clone() for each in inputs], torch.get_rng_state()
     result = OPS[name](clips, 8, seeded())
-    assert all(map(torch.equal, inputs, before)) and torch.equal(state, torch.get_rng_state())
+    assert all(map(torch.equal, inputs, before, strict=True)) and torch.equal(state, torch.get_rng_state())
     assert torch.equal(result.views, OPS[name](clips, 8, seeded()).views)
     assert not torch.equal(result.views, clips.views)
     if name in MOVING:

@@ -150,7 +150,7 @@ def test_a_trajectory_survives_its_file(folder, rows, format, saving):
 def test_a_speed_log_survives_any_separators_and_unit(folder, rows, signs, unit, saving):
     steps, speeds = np.array(rows).T
     seconds = steps.cumsum() / 1000
-    lines = [f"Time (s)_Speed ({unit[0]})", *map("{}_{}".format, seconds, speeds * unit[1])]
+    lines = [f"Time (s)_Speed ({unit[0]})", *map("{}_{}".format, seconds, speeds * unit[1], strict=True)]
     log = read_speed_csv(save(folder / "own.csv", "\n".join(lines).translate(str.maketrans("_.", signs)), saving))
     np.testing.assert_allclose([log.seconds, log.speeds], [seconds, speeds], rtol=1e-6, atol=1e-9)
 

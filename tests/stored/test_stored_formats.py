@@ -32,7 +32,7 @@ def holds(now, then):
     """Whether every stored value is still there. Later releases may add settings."""
     if isinstance(then, dict):
         return all(holds(now[key], value) for key, value in then.items())
-    return len(now) == len(then) and all(map(holds, now, then)) if isinstance(then, list) else now == then
+    return len(now) == len(then) and all(map(holds, now, then, strict=True)) if isinstance(then, list) else now == then
 
 
 @each_run

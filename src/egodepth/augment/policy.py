@@ -41,7 +41,7 @@ class Slot(Settings):
     magnitude: Annotated[int | tuple[int, int], BeforeValidator(_check_magnitude)] = 5
     """A pair is a range, both ends included, to draw from for each clip."""
 
-    def fire(self, generator: Generator) -> "Step":
+    def fire(self, generator: Generator) -> Step:
         drawn = self.magnitude if isinstance(self.magnitude, int) else int(integers(generator, *self.magnitude))
         return Step(self.op, self.probability, drawn)
 
@@ -67,7 +67,7 @@ class Policy(Settings):
     @staticmethod
     def from_vector(
         vector: Sequence[int], ops: Sequence[str] = OP_SETS["thesis"], counts: Sequence[float] = THESIS_COUNTS
-    ) -> "Policy":
+    ) -> Policy:
         """From the thesis's form: probability in tenths and magnitude for each op, once or several times over."""
         rounds, rest = divmod(len(vector), 2 * len(ops))
         if rest or any(tenths not in range(11) for tenths in vector[::2]):
@@ -77,7 +77,7 @@ class Policy(Settings):
         return Policy(shuffled=slots, counts=tuple(counts))
 
     @staticmethod
-    def random(seed: int, ops: Sequence[str] = OP_SETS["thesis"]) -> "Policy":
+    def random(seed: int, ops: Sequence[str] = OP_SETS["thesis"]) -> Policy:
         """A point drawn uniformly from the thesis's search space."""
         generator = Generator().manual_seed(seed)
         columns = [integers(generator, 0, top, 2 * len(ops)) for top in (10, MAGNITUDES[-1])]

@@ -28,7 +28,7 @@ class Schedule(Settings):
     segments: tuple[Segment, ...] = Field(min_length=1)
 
     @staticmethod
-    def constant(policy: Policy) -> "Schedule":
+    def constant(policy: Policy) -> Schedule:
         return Schedule(segments=(Segment(policy=policy),))
 
     @property

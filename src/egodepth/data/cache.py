@@ -48,7 +48,7 @@ class Entry:
             with self.open() as file:
                 names = file.keys()
                 return file.metadata() == {name: _checksum(file.get_tensor(name)) for name in names}
-        except (OSError, SafetensorError):
+        except OSError, SafetensorError:
             return False
 
 

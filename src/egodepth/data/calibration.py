@@ -36,7 +36,7 @@ class Calibration(Settings):
         return {name: value for name, value in dump(self).items() if name != "fisheye" or value}
 
     @staticmethod
-    def from_fov(size: Size, degrees: float) -> "Calibration":
+    def from_fov(size: Size, degrees: float) -> Calibration:
         """A centred pinhole with this horizontal field of view."""
         width, height = size
         focal = width / 2 / math.tan(math.radians(degrees) / 2)
@@ -58,7 +58,7 @@ class Calibration(Settings):
     def matrix(self) -> Float[np.ndarray, "3 3"]:
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
 
-    def resized(self, size: Size) -> "Calibration":
+    def resized(self, size: Size) -> Calibration:
         if size == self.size:
             return self
         camera = self.camera().scaled(size[0] / self.width, size[1] / self.height)

@@ -93,7 +93,7 @@ def _numbers(fields: dict[str, Any], keys: Sequence[str], where: str) -> np.ndar
     ]
     try:
         numbers = np.array([float(cell) for row in rows for cell in row])
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         numbers = np.array([np.nan])
     if not np.isfinite(numbers).all():
         raise UserError(f"{where}: {key} holds something that is not a finite number. Correct it.")

@@ -29,11 +29,11 @@ class Clips:
     def __len__(self) -> int:
         return len(self.frames)
 
-    def __getitem__(self, index: Any) -> "Clips":
+    def __getitem__(self, index: Any) -> Clips:
         """The clips picked by a slice, a mask or a list of positions."""
         return replace(self, **{name: value[index] for name, value in self._parts().items()})
 
-    def to(self, device: torch.device) -> "Clips":
+    def to(self, device: torch.device) -> Clips:
         return replace(self, **{name: value.to(device) for name, value in self._parts().items()})
 
     def _parts(self) -> dict[str, Any]:

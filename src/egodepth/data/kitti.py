@@ -58,7 +58,7 @@ class KittiCamera:
     raw: bool
 
     @staticmethod
-    def at(folder: Path) -> "KittiCamera | None":
+    def at(folder: Path) -> KittiCamera | None:
         """The camera whose frames are in this folder, if KITTI's calibration lies where it should."""
         for path in (folder.absolute(), folder.resolve()):
             if path.name == "data" and re.fullmatch(r"image_0[0-3]", path.parent.name):

@@ -35,7 +35,7 @@ class Syntax:
     start: re.Pattern[bytes]
 
     @staticmethod
-    def of(prefix: bytes, header: bytes, first: bytes, key: bytes) -> "Syntax":
+    def of(prefix: bytes, header: bytes, first: bytes, key: bytes) -> Syntax:
         kinds = prefix, header + first, header + rb"[\x00-\x7f]", key, b"(?:%b|%b)" % (prefix, header + first)
         return Syntax(*(re.compile(LENGTH + kind) for kind in kinds))
 

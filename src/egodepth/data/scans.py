@@ -40,7 +40,7 @@ class Scanner:
     size: Size
 
     @staticmethod
-    def of(camera: KittiCamera, frame_size: Size) -> "Scanner":
+    def of(camera: KittiCamera, frame_size: Size) -> Scanner:
         if camera.raw:
             return Scanner(camera.projection() @ rectified_from_scanner(camera.drive.parent), camera.calibrated_size())
         to_camera = np.vstack([CalibrationFile(camera.calibration_file).array("Tr", 3, 4), np.eye(4)[3]])

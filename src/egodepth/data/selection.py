@@ -34,7 +34,7 @@ class Selection(Settings):
         return values
 
     @model_validator(mode="after")
-    def _consistent(self) -> "Selection":
+    def _consistent(self) -> Selection:
         if self.camera is not None and self.fov is not None:
             raise UserError("--camera and --fov both describe the camera. Give only one of them.")
         if self.start is not None and self.start < 0:

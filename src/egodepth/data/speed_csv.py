@@ -170,12 +170,12 @@ def _seconds(cells: tuple[str, ...], places: list[str], name: str) -> tuple[Floa
         if unit and unit < 1 and all(re.fullmatch(r"0|[1-9]\d{0,2}([.,]\d{3})*", cell) for cell in cells):
             # These signs group thousands: as decimal signs, they would make the whole log last under a second.
             cells = tuple(re.sub("[.,]", "", cell) for cell in cells)
-        values = np.array(list(map(_number, cells, places)))
+        values = np.array(list(map(_number, cells, places, strict=True)))
         # A Unix time's size tells its unit.
         unit = unit or 1000.0 ** -max(0, math.floor(math.log(max(values[0], 1) / 1e8, 1000)))
         return values * unit, bool(values.min() * unit > DAY)
     # Dates are left out, so it does not matter whether the day or the month comes first.
-    seconds = np.unwrap(list(map(_time_of_day, cells, places)), period=DAY)
+    seconds = np.unwrap(list(map(_time_of_day, cells, places, strict=True)), period=DAY)
     return seconds, not re.fullmatch(r"(0?0:)?0?0:[\d.,]+", min(cells[0], cells[-1]))
 
 

@@ -47,7 +47,7 @@ class Road:
     z: Float[np.ndarray, " n"]
 
     @staticmethod
-    def winding(length: float, degrees: float) -> "Road":
+    def winding(length: float, degrees: float) -> Road:
         spacing = 0.1
         distance = np.arange(-SIGHT, length + SIGHT, spacing)
         heading = np.radians(degrees) * np.sin(2 * np.pi * distance / BENDS)
@@ -128,7 +128,8 @@ def _buildings(random: np.random.Generator, side: int) -> Row:
 
 def _parked_cars(random: np.random.Generator, side: int) -> Row:
     while True:
-        yield car(CARS[random.integers(len(CARS))]), random.uniform(4.2, 4.45), random.choice([5.5, 7, 12, 20])
+        body = car(CARS[random.integers(len(CARS))])
+        yield body, random.uniform(4.2, 4.45), float(random.choice([5.5, 7, 12, 20]))
 
 
 def _kerbside(random: np.random.Generator, side: int) -> Row:

@@ -19,9 +19,7 @@ SEEK_GAP = 8
 """A seek must spare the decoding of more frames than this, since it empties the decoder's pipeline."""
 
 
-def pictures(
-    file: VideoFile, index: VideoIndex, numbers: Int[np.ndarray, " n"]
-) -> Generator[av.VideoFrame, None, None]:
+def pictures(file: VideoFile, index: VideoIndex, numbers: Int[np.ndarray, " n"]) -> Generator[av.VideoFrame]:
     """One picture for each rising number. The nearest sound one stands in for a picture that is damaged."""
     picture, damaged = None, False
     with ExitStack() as files:

@@ -67,7 +67,7 @@ def packets(container: InputContainer, *streams: av.stream.Stream) -> Iterator[a
             return
         except BlockingIOError:
             misses += 1
-        except (av.InvalidDataError, av.EOFError):
+        except av.InvalidDataError, av.EOFError:
             return
 
 

@@ -25,7 +25,10 @@ TOLERANCE = 1e-3
 
 def require_extra() -> None:
     if missing := [name for name in EXTRA if find_spec(name) is None]:
-        raise UserError(f"Exporting needs {', '.join(missing)}. Install the onnx extra: pip install {' '.join(EXTRA)}")
+        raise UserError(
+            f"Exporting needs {', '.join(missing)}. Install the onnx extra: pip install {' '.join(EXTRA)} "
+            "(on Python 3.14, if pip finds no build for yours)"
+        )
 
 
 def write_onnx(model: Model, camera: Calibration, path: Path) -> float:

@@ -4,12 +4,9 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import repeat
-from typing import TypeVar
 
 from egodepth.data.calibration import Size
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 WAITING = 4
 WAITING_PIXELS = 20_000_000
 
@@ -19,9 +16,9 @@ def room_for(size: Size) -> int:
     return min(WAITING, WAITING_PIXELS // (size[0] * size[1]))
 
 
-def in_background(
+def in_background[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item], threads: int, room: int
-) -> Generator[Result, None, None]:
+) -> Generator[Result]:
     """`map`, on threads. Unlike the executor's own, it takes items only as fast as it finishes them."""
     with ThreadPoolExecutor(threads) as pool:
         waiting: deque[Future[Result]] = deque()
@@ -32,7 +29,7 @@ def in_background(
         yield from (future.result() for future in waiting)
 
 
-def read_ahead(items: Iterable[Item], room: int = WAITING) -> Iterator[Item]:
+def read_ahead[Item](items: Iterable[Item], room: int = WAITING) -> Iterator[Item]:
     """The same items, none of which may be None, made on another thread."""
     for item in in_background(lambda source: next(source, None), repeat(iter(items)), threads=1, room=room):
         if item is None:

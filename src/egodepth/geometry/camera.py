@@ -23,17 +23,17 @@ class Camera:
     focal: Float[Tensor, "b 2"]
     centre: Float[Tensor, "b 2"]
 
-    def __getitem__(self, index: Any) -> "Camera":
+    def __getitem__(self, index: Any) -> Camera:
         return Camera(self.focal[index], self.centre[index])
 
-    def to(self, device: torch.device) -> "Camera":
+    def to(self, device: torch.device) -> Camera:
         return Camera(self.focal.to(device), self.centre.to(device))
 
     def matrix(self) -> Float[Tensor, "b 3 3"]:
         top = torch.cat([torch.diag_embed(self.focal), self.centre[:, :, None]], 2)
         return torch.cat([top, constant(top, 0, 0, 1).expand(len(top), 1, 3)], 1)
 
-    def scaled(self, x: float, y: float) -> "Camera":
+    def scaled(self, x: float, y: float) -> Camera:
         """The camera of the same picture, resized by these factors."""
         factor = constant(self.focal, x, y)
         return Camera(self.focal * factor, (self.centre + 0.5) * factor - 0.5)

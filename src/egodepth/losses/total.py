@@ -106,7 +106,7 @@ class _Level:
         self.syntheses: list[tuple[int, Synthesis]] = []
         self.resizing: _Level | None = None
 
-    def resized(self, rows: int, columns: int) -> "_Level":
+    def resized(self, rows: int, columns: int) -> _Level:
         if (rows, columns) == self.size:
             return self
         frames = self.frames

@@ -9,14 +9,14 @@ from torch import Tensor, nn
 
 from egodepth.devices import Precision, has_bfloat16
 from egodepth.model.pictures import Picture
-from egodepth.networks.fold import Module, for_inference
+from egodepth.networks.fold import for_inference
 from egodepth.networks.layers import Head
 
 NARROW = 16
 """A linear layer with fewer outputs than this gives a result, not features, and keeps its precision."""
 
 
-def frozen(network: Module, device: torch.device, precision: Precision) -> Module:
+def frozen[Module: nn.Module](network: Module, device: torch.device, precision: Precision) -> Module:
     """A folded copy whose weights are already in the type that autocast would give them on every call."""
     copy = for_inference(network)
     if precision != "float32" and has_bfloat16(device):

@@ -1,9 +1,9 @@
 """A trained model: depth from pictures, and the camera's path from video."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
-from itertools import chain, islice
+from itertools import batched, chain, islice
 from os import PathLike
 from pathlib import Path
 from typing import Any, get_args
@@ -66,8 +66,7 @@ class Model:
         """The depth of each picture in a stream of (picture, camera), of any length and of mixed sizes."""
         pixels = CPU_BATCH_PIXELS if self.device.type == "cpu" else GPU_BATCH_PIXELS
         count = min(max(1, pixels // (self.card.size[0] * self.card.size[1])), LARGEST_BATCH)
-        remaining = iter(shots)
-        while batch := [(checked(rgb), camera) for rgb, camera in islice(remaining, count)]:
+        for batch in batched(((checked(rgb), camera) for rgb, camera in shots), count, strict=False):
             yield from self._predict(batch)
 
     def track(self, frames: Iterable[Any], camera: Calibration | None = None) -> Float[np.ndarray, "n 4 4"]:
@@ -102,7 +101,7 @@ class Model:
         pictures = pinhole_frames(chain([first], remaining), lens, size_of(first))
         return follow_camera(pictures, lens.pinhole, depth_of, measure)
 
-    def _predict(self, shots: list[tuple[Picture, Calibration | None]]) -> list[Depth]:
+    def _predict(self, shots: Sequence[tuple[Picture, Calibration | None]]) -> list[Depth]:
         views = [lenses_for(self.camera_for(rgb, camera), self.card.size) for rgb, camera in shots]
         pairs = [(lens, rgb) for lenses, (rgb, _) in zip(views, shots, strict=True) for lens in lenses]
         small = [lens.undistort(np.ascontiguousarray(rgb)) for lens, rgb in pairs]

@@ -29,7 +29,7 @@ class Sightings:
     seen: Rays
 
     @staticmethod
-    def of(corners: Sequence[Corners], camera: Calibration, longest: int = LONGEST_TRACK) -> "Sightings":
+    def of(corners: Sequence[Corners], camera: Calibration, longest: int = LONGEST_TRACK) -> Sightings:
         """From the corners of consecutive frames."""
         ids = np.concatenate([each.ids for each in corners])
         order = np.argsort(ids, kind="stable")

@@ -25,20 +25,20 @@ class Corners:
     pixels: Float[np.ndarray, "n 2"]
 
     @staticmethod
-    def none() -> "Corners":
+    def none() -> Corners:
         return Corners(np.empty(0, np.int64), np.empty((0, 2), np.float32))
 
     def __len__(self) -> int:
         return len(self.ids)
 
-    def __getitem__(self, index: np.ndarray) -> "Corners":
+    def __getitem__(self, index: np.ndarray) -> Corners:
         return Corners(self.ids[index], self.pixels[index])
 
-    def on(self, usable: Bool[np.ndarray, "h w"] | None) -> "Corners":
+    def on(self, usable: Bool[np.ndarray, "h w"] | None) -> Corners:
         """Those on the picture's usable pixels."""
         return self if usable is None else self[usable[*self.pixels.round().astype(int).T[::-1]]]
 
-    def shared(self, other: "Corners") -> tuple["Corners", "Corners"]:
+    def shared(self, other: Corners) -> tuple[Corners, Corners]:
         """The corners that both frames show, as each shows them."""
         _, mine, theirs = np.intersect1d(self.ids, other.ids, assume_unique=True, return_indices=True)
         return self[mine], other[theirs]

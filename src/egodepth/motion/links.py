@@ -33,7 +33,7 @@ class View:
     detail: Grey
     corners: Corners
 
-    def replenished(self) -> "View":
+    def replenished(self) -> View:
         return replace(self, corners=replenish(self.detail, self.corners, self.position * self.detail.size))
 
 

@@ -27,7 +27,7 @@ class Stride:
     poses: Poses
 
     @staticmethod
-    def of(link: Link, camera: Calibration) -> "Stride":
+    def of(link: Link, camera: Calibration) -> Stride:
         """From the link's corners alone, with a length of 1."""
         assert link.step is not None
         poses = []
@@ -39,7 +39,7 @@ class Stride:
             poses = _resect(first, points, link.between.values(), camera)
         return Stride([*link.between, link.end.position], np.stack([*poses, link.step]))
 
-    def ending_at(self, end_from_start: Pose) -> "Stride":
+    def ending_at(self, end_from_start: Pose) -> Stride:
         """Scaled and bent to a better estimate of the whole motion."""
         poses, length = self.poses.copy(), np.linalg.norm(end_from_start[:3, 3])
         share = np.linalg.norm(poses[:, :3, 3], axis=1, keepdims=True).clip(max=1)

@@ -32,7 +32,7 @@ class _Patches:
     def columns(self) -> list[np.ndarray]:
         return [getattr(self, field.name) for field in fields(self)]
 
-    def __getitem__(self, index: np.ndarray) -> "_Patches":
+    def __getitem__(self, index: np.ndarray) -> _Patches:
         return _Patches(*(column[index] for column in self.columns()))
 
     def corners(self) -> Corners:

@@ -20,7 +20,7 @@ def find_sky(rgb: UInt8[np.ndarray, "h w 3"], elevation: Map, nearness: Map) -> 
     square = np.ones((3, 3), np.uint8)
     is_blue = (blue > 120) & (blue > red + 25) & (blue >= green - 5)
     is_azure = (blue > 160) & (blue > red + 60)
-    is_white = (green > 0.8 * max(160, green[: len(green) // 2].max())) & (blue > red - 12)
+    is_white = (green > 0.8 * max(160, int(green[: len(green) // 2].max()))) & (blue > red - 12)
     coloured = (is_blue | is_white) & (elevation > 0)
     flat = coloured & (cv2.morphologyEx(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), cv2.MORPH_GRADIENT, square) < FLAT)
     count, labels = cv2.connectedComponents(flat.astype(np.uint8), connectivity=4)

@@ -33,7 +33,7 @@ class Ladder:
     nearest: float
 
     @staticmethod
-    def around(inverse_depths: Float[np.ndarray, " n"]) -> "Ladder":
+    def around(inverse_depths: Float[np.ndarray, " n"]) -> Ladder:
         """For a scene with these corners."""
         usual, near = np.quantile(inverse_depths, [0.5, 0.98]).tolist()
         return Ladder(0.4 * usual, min(max(7 * usual, 2.2 * near), 30 * usual))

@@ -31,7 +31,7 @@ class Views:
     camera_from_world: Poses
 
     @staticmethod
-    def of(greys: list[Grey], camera: Calibration, camera_from_world: Poses) -> "Views":
+    def of(greys: list[Grey], camera: Calibration, camera_from_world: Poses) -> Views:
         """At the camera's size."""
         return Views(
             [texture(cv2.resize(grey, camera.size, interpolation=cv2.INTER_AREA)) for grey in greys],

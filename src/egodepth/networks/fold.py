@@ -2,7 +2,6 @@
 
 import copy
 from itertools import pairwise
-from typing import TypeVar
 
 import torch
 from timm.layers import ConvNormAct
@@ -13,8 +12,6 @@ from torch import nn
 from torch.nn.utils import fuse_conv_bn_weights
 
 from egodepth.networks.layers import Depthwise
-
-Module = TypeVar("Module", bound=nn.Module)
 
 IN_ORDER = (
     nn.Sequential,
@@ -32,7 +29,7 @@ IN_ORDER = (
 """Modules known to feed a convolution to the norm declared next, and to nothing else. Others keep their norms."""
 
 
-def for_inference(module: Module) -> Module:
+def for_inference[Module: nn.Module](module: Module) -> Module:
     """A frozen, channels-last copy with the same outputs as `module.eval()`, and fewer layers."""
     folded = copy.deepcopy(module).eval().requires_grad_(False)
     for parent in [parent for parent in folded.modules() if type(parent) in IN_ORDER]:

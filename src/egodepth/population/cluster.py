@@ -42,7 +42,7 @@ def check_cluster(address: str | None, device: str | None = None) -> None:
     if find_spec("ray") is None:
         raise UserError(
             "Searches and studies run on Ray, which is egodepth's `search` extra. "
-            "Install it with: pip install 'ray[tune]' psutil"
+            "Install it with: pip install 'ray[tune]' psutil (on Python 3.14, if pip finds no build for yours)"
         )
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         raise UserError("This program is already connected to Ray. Call ray.shutdown(), then give the address.")

@@ -33,7 +33,7 @@ class Source:
     """In the footage's own picture, at any size."""
 
     @staticmethod
-    def of(number: int, footage: Footage, usable: Mask | None, faithful: bool) -> "Source":
+    def of(number: int, footage: Footage, usable: Mask | None, faithful: bool) -> Source:
         stride = 1
         if not faithful and footage.listed is None and len(footage) > LENGTH:
             first, last = footage.read([0, 6], (32, 32))

@@ -38,7 +38,7 @@ class Survey:
     hinted: Bool[np.ndarray, " n"]
 
     @staticmethod
-    def unposed(positions: list[int], targets: list[bool], shot: int = 0) -> "Survey":
+    def unposed(positions: list[int], targets: list[bool], shot: int = 0) -> Survey:
         count = len(positions)
         numbers = np.array(positions, np.int64), np.full(count, shot), np.array(targets, bool)
         return Survey(*numbers, np.tile(np.eye(4), (count, 1, 1)), np.ones(count), *np.zeros((2, count), bool))

@@ -18,7 +18,7 @@ class Axis:
     high: float
 
     @staticmethod
-    def around(values: list[float]) -> "Axis":
+    def around(values: list[float]) -> Axis:
         low, high = min(values, default=0), max(values, default=0)
         margin = max(0.12 * (high - low), 0.01 * abs(high), 1e-4)
         return Axis(low - margin, high + margin)

@@ -122,4 +122,4 @@ def _table(rows: Sequence[Sequence[str]]) -> str:
     cells = [[_escaped(cell) for cell in row] for row in rows]
     widths = [max(map(len, each)) for each in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])
-    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in cells)
+    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths, strict=True))} |" for row in cells)

@@ -80,7 +80,7 @@ class Feed:
         if self.frames > 1 and not self.recipe.sees_every_frame:
             clips = replace(clips, views=clips.target[:, None])
         generators = (generator_for(self.recipe.seed, Draw.AUGMENTATION, place) for place in places)
-        return join(list(map(self.schedule.at(fraction), split(clips), generators)))
+        return join(list(map(self.schedule.at(fraction), split(clips), generators, strict=True)))
 
     def state_dict(self) -> dict[str, Any]:
         return {}

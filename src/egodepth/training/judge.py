@@ -36,7 +36,7 @@ class Judge:
     spoiled: list[Sample]
 
     @staticmethod
-    def of(reference: Reference, clean: list[Sample], settings: ValidationSettings) -> "Judge":
+    def of(reference: Reference, clean: list[Sample], settings: ValidationSettings) -> Judge:
         chosen = [clean[index] for index in spread(len(clean), settings.frames)] if settings.weather else []
         slots = tuple(Slot(op=op, magnitude=(0, 9)) for op in settings.weather)
         policy, generator = Policy(shuffled=slots, counts=(0, 0.5, 0.5)), torch.Generator().manual_seed(0)

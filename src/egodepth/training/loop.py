@@ -24,7 +24,7 @@ class Loop:
     speed: float | None = None
     """Samples a second in the steady state, loading included."""
 
-    def steps(self) -> Generator[tuple[Tensor, dict[str, float] | None], None, None]:
+    def steps(self) -> Generator[tuple[Tensor, dict[str, float] | None]]:
         """Yields each step's loss, and now and then an entry for the log. Raises if the run has stopped learning."""
         trainer, clock = self.trainer, self.clock
         recent: list[dict[str, Tensor]] = []

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
@@ -19,7 +19,6 @@ from egodepth.networks import NetworkSettings
 from egodepth.training.recipe import BUDGETS, Recipe
 
 Tree = dict[str, Any]
-Group = TypeVar("Group", bound=BaseModel)
 PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "presets").glob("*.toml"))}
 SAMPLES_A_MINUTE = 3000
 """About what two cores teach a small network. It puts budgets in steps and in minutes on one scale."""
@@ -136,7 +135,7 @@ def validate(tree: Mapping[str, Any]) -> Recipe:
     return validated(Recipe, tree)
 
 
-def validated(kind: type[Group], tree: Any, group: str = "") -> Group:
+def validated[Group: BaseModel](kind: type[Group], tree: Any, group: str = "") -> Group:
     """`group` is the name that these settings go under, if they are not a whole recipe."""
     prefix = [group] if group else []
     try:

@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -24,7 +24,6 @@ from egodepth.devices import pick_device
 from egodepth.errors import UserError
 from egodepth.progress import console
 
-Value = TypeVar("Value")
 PATIENCE = timedelta(days=7)
 """For the leader, which may be preparing hours of footage. A process that dies is missed at once."""
 LOOPBACK = "127.0.0.1"
@@ -46,7 +45,7 @@ class Team:
         """This process's rows of a batch."""
         return slice(self.rank * count // self.size, (self.rank + 1) * count // self.size)
 
-    def share(self, value: Value, owner: int = 0) -> Value:
+    def share[Value](self, value: Value, owner: int = 0) -> Value:
         """The owner's value, once it has one. It travels as JSON, since torch's own way is a pickle."""
         if self.size == 1:
             return value
@@ -56,7 +55,7 @@ class Team:
         dist.broadcast(torch.frombuffer(text, dtype=torch.uint8), owner)
         return json.loads(text)
 
-    def once(self, work: Callable[[], Value]) -> Value:
+    def once[Value](self, work: Callable[[], Value]) -> Value:
         """The leader does the work while the rest wait, and all get its result."""
         result: Any = work() if self.leads else None
         return self.share(result)
@@ -116,7 +115,7 @@ def joined(device: str | None) -> Iterator[tuple[Team, torch.device]]:
         chosen = _own_device(device)
         team.most(0)  # So that a process with no device is missed here, and not by NCCL, which would wait for it.
         yield replace(team, group=dist.new_group(backend="nccl" if chosen.type == "cuda" else "gloo")), chosen
-    except (UserError, OSError):
+    except UserError, OSError:
         with suppress(dist.DistError):  # The store ends with the leader, which has then spoken.
             if store.add("failures", 1) == 1:
                 atexit.register(store.set, "told", "")
@@ -135,7 +134,7 @@ def _refuse(verb: str) -> None:
 
 
 @cache
-def _connect(team: Team) -> "dist.Store":
+def _connect(team: Team) -> dist.Store:
     address, port = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
     hosts = team.leads and os.environ.get("TORCHELASTIC_USE_AGENT_STORE") != "True"
     # Left to itself, a store listens on every interface, whatever address it is given.

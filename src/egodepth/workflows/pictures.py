@@ -49,7 +49,7 @@ def save_manifest(manifest: Mapping[str, Any], output: Path) -> None:
     text, path = json.dumps(manifest, indent=2) + "\n", output / MANIFEST
     try:
         stale = _files(read_text(path)) - _files(text)
-    except (UserError, ValueError):  # There is none, or it is not ours.
+    except UserError, ValueError:  # There is none, or it is not ours.
         stale = set()
     for file in stale:
         if (output / file).resolve().is_relative_to(output.resolve()):

@@ -28,7 +28,7 @@ class Request:
         config: AnyPath | None,
         settings: Mapping[str, Any] | None,
         options: Mapping[str, Any],
-    ) -> "Request":
+    ) -> Request:
         given = {SETTING_OF.get(name, name): value for name, value in options.items() if value is not None}
         selection = Selection(**{name: given.pop(name) for name in given.keys() & Selection.model_fields.keys()})
         if isinstance(given.get("schedule"), PathLike):

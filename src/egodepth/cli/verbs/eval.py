@@ -78,7 +78,7 @@ def _depth_text(result: Mapping[str, Any]) -> str:
     table = [["", *columns, "images"]]
     table += [[name, *(f"{row[key]:.4f}" for key in columns), f"{row['images']:g}"] for name, row in rows.items()]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in table]
+    lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:], strict=True)]) for row in table]
     if "scale_mean" in result:
         lines.append(f"True median over predicted: {result['scale_mean']:.4g}, deviation {result['scale_spread']:.1%}")
     return "\n".join(lines)

@@ -109,7 +109,7 @@ class Study(Settings):
         found = re.fullmatch(r"top:\s*(.*)", str(self.searches[search].get("ops")), re.IGNORECASE)
         return found[1] if found and found[1] in self.searches else None
 
-    def choosing(self, new_searches: bool) -> "Study":
+    def choosing(self, new_searches: bool) -> Study:
         """With one source for each row that has both a published schedule and a search."""
         spare = {"schedule" if new_searches else "search": None}
         rows = tuple(row.model_copy(update=spare) if row.schedule and row.search else row for row in self.rows)

@@ -36,7 +36,7 @@ class Course:
     truth: Trajectory
 
     @staticmethod
-    def of(footages: Sequence[Footage]) -> "Course":
+    def of(footages: Sequence[Footage]) -> Course:
         kitti = [each for each in footages if isinstance(each, KittiFrames)]
         if len({each.camera.drive for each in kitti}) != 1:
             raise UserError("--pose-test needs true poses. Give one KITTI drive with oxts, or one odometry sequence.")
@@ -63,7 +63,7 @@ class Exam:
     cache_gb: float
 
     @staticmethod
-    def of(tested: Sequence[Footage], course: Course | None, recipe: Recipe, materials: Sequence[Material]) -> "Exam":
+    def of(tested: Sequence[Footage], course: Course | None, recipe: Recipe, materials: Sequence[Material]) -> Exam:
         """With no `tested` footage, it is of the frames that the runs hold out."""
         if has_scans(tested):
             return Exam(tested, [], course, recipe.prepare.cache_gb)

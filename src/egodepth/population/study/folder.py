@@ -40,7 +40,7 @@ class StudyRun(Run):
     def contents(self) -> list[Path]:
         return [*filter(Path.exists, [self.receipt]), *super().contents()]
 
-    def copy_from(self, other: "StudyRun") -> None:
+    def copy_from(self, other: StudyRun) -> None:
         for path in self.contents():
             path.unlink()
         # The receipt comes last, so that half a copy is no finished run.

@@ -1,7 +1,7 @@
 """A study's tasks on a connected Ray. Import it only inside `cluster()`."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import ray
 from ray.exceptions import RayError, RayTaskError
@@ -9,12 +9,11 @@ from ray.exceptions import RayError, RayTaskError
 from egodepth.errors import UserError
 from egodepth.population.study.work import Brief
 
-Key = TypeVar("Key")
 TASKS_A_WORKER = 4
 """Then a new process takes over, since a worker's memory grows with each run."""
 
 
-def side_by_side(
+def side_by_side[Key](
     task: Callable[..., Any], brief: Brief, arguments: Mapping[Key, Sequence[Any]], describe: Callable[[Key], str]
 ) -> Iterator[tuple[Key, Any]]:
     """Each task's result as it ends. One that fails does not cost the others their hours: it is raised at the end."""

@@ -39,7 +39,7 @@ class Searches:
         footages: Sequence[Footage],
         folder: StudyFolder,
         reused: list[StudyFolder],
-    ) -> "Searches":
+    ) -> Searches:
         """`asked` are the command's `search.*`: a search's own settings, and its members' recipe settings."""
         names = _with_parents(study, (row.search for row in study.rows))
         if not isinstance(asked, Mapping) or (asked and not names):

@@ -40,7 +40,7 @@ class Brief:
     footages: Sequence[Footage]
     val: Sequence[Footage]
     exam: Exam
-    share: "Share"
+    share: Share
     here: Path
     """The folder that the command's paths start at."""
 
