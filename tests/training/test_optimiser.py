@@ -15,7 +15,7 @@ def network():
 
 def step(optimiser, net, images):
     optimiser.begin()
-    return optimiser.step(net(images).square().mean())
+    return optimiser.step(net(images).square().mean(), 0.0)
 
 
 def test_fused_clipped_steps_match_plain_adam():
@@ -57,7 +57,7 @@ def test_muon_matches_pytorchs_on_a_matrix():
     muon = torch.optim.Muon(theirs[1].parameters(), 0.01, 0.1, momentum=0.9, adjust_lr_fn="match_rms_adamw")
     for gradient in torch.randn(3, 40, 24):
         optimiser.begin()
-        optimiser.step((ours[1].weight * gradient).sum())
+        optimiser.step((ours[1].weight * gradient).sum(), 0.0)
         theirs[1].weight.grad = gradient
         muon.step()
     assert (ours[1].weight - theirs[1].weight).norm() < 0.05 * (theirs[1].weight - start).norm()

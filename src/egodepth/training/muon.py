@@ -31,9 +31,7 @@ def orthogonalised(matrix: Float[Tensor, "m n"]) -> Float[Tensor, "m n"]:
 
 
 @torch.no_grad()
-def muon_step(
-    parameter: Tensor, gradient: Tensor, momentum: Tensor, rate: float | Tensor, decay: float, finite: Tensor
-) -> None:
+def muon_step(parameter: Tensor, gradient: Tensor, momentum: Tensor, rate: float, decay: float, finite: Tensor) -> None:
     """Updates `parameter` and `momentum` in place, unless `finite` is false. Steps are about as large as Adam's."""
     gradient = torch.where(finite, gradient, momentum)
     momentum.lerp_(gradient, 1 - MOMENTUM)

@@ -46,14 +46,12 @@ class Optimiser:
             parameter.grad = None
         self._before = torch.cat(self.statistics) if self.statistics else None
 
-    def step(self, loss: Tensor, factor: float | Tensor = 1) -> Tensor:
-        """Descends `loss` at this multiple of the peak rate, unless it or its gradient is not finite.
-
-        Returns whether it did, without waiting to know.
-        """
+    def step(self, loss: Tensor, fraction: float, boost: float = 1) -> Tensor:
+        """Descends `loss`, unless it or its gradient is not finite. Returns whether it did, without waiting to know."""
         loss.backward()
         norm = nn.utils.get_total_norm([p.grad for p in self.parameters.values() if p.grad is not None])
         finite = (norm + loss.detach()).isfinite()
+        factor = boost * rate_factor(self.settings, fraction)
         excess = (norm / self.settings.clip).clamp(min=1) if self.settings.clip else torch.ones_like(norm)
         for name, momentum in self.momenta.items():
             if (gradient := self.parameters[name].grad) is not None:
@@ -61,7 +59,6 @@ class Optimiser:
                 muon_step(self.parameters[name], gradient / excess, momentum, rate, decay, finite)
         for group in self.adam.param_groups:
             group["lr"] = group["peak"] * factor
-            group["capturable"] = loss.is_cuda and torch.cuda.is_current_stream_capturing()
         # The hooks that GradScaler uses: fused Adam divides gradients by the one, and skips the step on the other.
         self.adam.grad_scale = excess if self.settings.clip else None  # type: ignore[attr-defined]
         self.adam.found_inf = (~finite).float()  # type: ignore[attr-defined]

@@ -1,7 +1,6 @@
 """One step of learning, the same for every preset."""
 
 import time
-from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
 
@@ -24,9 +23,8 @@ from egodepth.training.feed import Batch, Draw, Feed, seed_for
 from egodepth.training.health import vital_signs
 from egodepth.training.joint import Figures, JointLayers, JointLoss
 from egodepth.training.material import Material
-from egodepth.training.optimiser import Optimiser, rate_factor
+from egodepth.training.optimiser import Optimiser
 from egodepth.training.recipe import Recipe
-from egodepth.training.replay import Replay
 from egodepth.training.start import HINT_TERMS, Stage, hints_alone, make_shallow, stage_at
 from egodepth.training.team import ALONE, Team
 
@@ -57,13 +55,13 @@ class Trainer:
     ) -> None:
         self.recipe, self.device, self.team = recipe, device, team
         self.networks = networks.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        self.optimiser = Optimiser(self.networks, recipe.optimiser)
         self._clips = Feed(recipe, material, schedule, device, team)
         self.epoch_size = len(self._clips.usable)
         self.follow(schedule)
         self.predict, self.objective = self._predict, objective
         team.most(0)  # A process that failed while setting up is missed here. NCCL would wait for it.
         self._joint = JointLoss(self.networks, team) if team.size > 1 else None
-        self._new_optimiser()
         self.stage = Stage()
         self.waited = 0.0
         """Seconds spent waiting for batches."""
@@ -82,14 +80,8 @@ class Trainer:
 
     def load_state_dict(self, tensors: dict[str, dict[str, Tensor]]) -> None:
         self.networks.load_state_dict(tensors["networks"])
-        self._new_optimiser()
-        self.optimiser.load_state_dict(tensors.get("optimiser", {}))
-
-    def _new_optimiser(self) -> None:
-        """A recorded step would go on with the old one's tensors. Several processes' steps wait for each other."""
         self.optimiser = Optimiser(self.networks, self.recipe.optimiser)
-        replayed = self.device.type == "cuda" and not self._joint
-        self.learn: Callable[..., Figures] = Replay(self._learn, self.device) if replayed else self._learn
+        self.optimiser.load_state_dict(tensors.get("optimiser", {}))
 
     def compile(self) -> None:
         """On a CPU only the loss gains enough; the networks there already run in the vendor's kernels.
@@ -108,24 +100,20 @@ class Trainer:
         torch.manual_seed(seed_for(self.recipe.seed, Draw.STEP, number))
 
         self.stage = stage = stage_at(self.recipe.start, number, fraction)
-        factor = stage.boost * rate_factor(self.recipe.optimiser, stage.fraction)
-        return self.learn(batch, stage.starting, float(stage.guidance), float(factor))
-
-    def _learn(self, batch: Batch, starting: bool, guidance: float | Tensor, factor: float | Tensor) -> Figures:
         self.optimiser.begin()
-        forward = partial(self._loss, batch, starting, guidance)
+        forward = partial(self._loss, batch, stage)
         loss, figures = self._joint(forward) if self._joint else forward()
-        return figures | {"finite": self.optimiser.step(loss, factor).float()}
+        return figures | {"finite": self.optimiser.step(loss, stage.fraction, stage.boost).float()}
 
-    def _loss(self, batch: Batch, starting: bool, guidance: float | Tensor) -> tuple[Tensor, Figures]:
-        if starting:
+    def _loss(self, batch: Batch, stage: Stage) -> tuple[Tensor, Figures]:
+        if stage.starting:
             losses = hints_alone(self.recipe.losses)
             prediction = self._predict(batch, losses)
             loss = objective(losses, batch.clips, prediction, self.team.mean)
         else:
             prediction = self.predict(batch, self.recipe.losses)
             loss = self.objective(self.recipe.losses, batch.clips, prediction, self.team.mean)
-        terms = [term * guidance if name in HINT_TERMS else term for name, term in loss.terms.items()]
+        terms = [term * stage.guidance if name in HINT_TERMS else term for name, term in loss.terms.items()]
         total = torch.stack(terms).sum()
 
         finest = prediction.inverse_depths[0]
