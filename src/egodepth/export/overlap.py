@@ -19,7 +19,7 @@ def room_for(size: Size) -> int:
 def in_background[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item], threads: int, room: int
 ) -> Generator[Result]:
-    """`map`, on threads. Unlike the executor's own, it takes items only as fast as it finishes them."""
+    """`map`, on threads. Unlike the executor's own, it allows a room of 0, and finishes what waits after an error."""
     with ThreadPoolExecutor(threads) as pool:
         waiting: deque[Future[Result]] = deque()
         for item in items:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from itertools import batched
 
 import cv2
 import numpy as np
@@ -66,7 +66,8 @@ def _recording(footage: Footage) -> object:
 def _thumbnails(footage: Footage) -> Iterator[Float[np.ndarray, "n pixels"]]:
     """Grey, with no mean and of unit length; or zero if blank."""
     frames = footage.read(footage.wanted, READ_AT)
-    while chunk := [cv2.resize(each.rgb, THUMBNAIL, interpolation=cv2.INTER_AREA) for each in islice(frames, CHUNK)]:
+    small = (cv2.resize(each.rgb, THUMBNAIL, interpolation=cv2.INTER_AREA) for each in frames)
+    for chunk in batched(small, CHUNK, strict=False):
         grey = np.array(chunk, np.float32).mean(-1).reshape(len(chunk), -1)
         grey -= grey.mean(1, keepdims=True)
         varied = grey.std(1, keepdims=True) >= BLANK
