@@ -239,3 +239,17 @@ def test_an_asynchronous_search_of_the_default_preset_keeps_to_its_minutes(cli, 
         outcome["schedule"],
     )
     assert trained.status == 0, trained.err
+
+
+def test_asynchronous_members_that_tie_and_report_in_order_still_explore(street, tmp_path):
+    arguments = ["--population", 3, "--rounds", 2, "--steps", 10, "--set", "search.synchronous=false", *SMALL]
+    one_at_a_time = environment(tmp_path) | {"OMP_NUM_THREADS": "1"}
+    search = Watched(street, tmp_path / "search", arguments, one_at_a_time)
+    assert search.result()["failures"] == 0
+    history = read_history(search.folder)
+    first, second = history.latest(1), history.latest(2)
+    assert len({lap.score for lap in first.values()}) == 1
+    earliest, *later = first
+    assert second[earliest].policy == first[earliest].policy
+    for member in later:
+        assert second[member].parent == first[earliest].name and second[member].policy != first[earliest].policy

@@ -103,12 +103,25 @@ class _Seeded(PopulationBasedTraining):
         tune_controller._actor_cache.increase_max(trial.placement_group_factory)
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
+        if not self.synchronous:
+            # Only the member that reports can be replaced, and all begin alike. Ray ranks the first of equals lowest.
+            self._trial_state = {trial: self._trial_state[trial]} | self._trial_state
         state = random.getstate()
         random.seed(f"{self.seed} {result['round']} {'' if self.synchronous else result['lap']}")
         try:
             return super().on_trial_result(tune_controller, trial, result)
         finally:
             random.setstate(state)
+
+    def _checkpoint_or_exploit(
+        self, trial: Trial, tune_controller: Any, upper_quantile: list[Trial], lower_quantile: list[Trial]
+    ) -> None:
+        """Ray would copy only from a member that led when it reported, which the first to report never does."""
+        if not self.synchronous:
+            donors = [each for each in upper_quantile if self._trial_state[each].last_checkpoint]
+            replaced = donors and trial in lower_quantile
+            upper_quantile, lower_quantile = (donors, [trial]) if replaced else ([trial], [])
+        super()._checkpoint_or_exploit(trial, tune_controller, upper_quantile, lower_quantile)
 
 
 class _Recorder(tune.Callback):
