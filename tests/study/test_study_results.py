@@ -90,6 +90,13 @@ def test_the_stored_sample_is_reported_on(cli, tmp_path):
         assert message in cli("report", folder, "--overwrite").err
 
 
+@pytest.mark.parametrize(("first", "second", "scales"), [(None, None, 0), (None, 0.2, 1), (0.3, 0.2, 2)])
+def test_the_page_draws_no_scale_without_figures(cli, tmp_path, first, second, scales):
+    results({"a": [first], "b": [second]}).save(tmp_path / "study.json")
+    assert cli("report", tmp_path).status == 0
+    assert (tmp_path / "report.html").read_text().count('<svg aria-hidden="true">') == scales
+
+
 def test_the_page_in_a_browser(cli, tmp_path):
     playwright = pytest.importorskip("playwright.sync_api")
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
